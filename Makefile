@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 BENCHMARKS = $(basename $(notdir $(shell grep -l '^def main' experiments/benchmarks/*.py)))
 
-.PHONY: demo test lint bench compat
+.PHONY: demo test lint bench compat installs
 
 demo: .venv/has-simcluster
 	$(BIN)/simcluster compare traces/demo.csv --cluster 16x8,type=A100 \
@@ -28,8 +28,11 @@ bench: .venv/has-tools
 	done; \
 	if [ -n "$$missed" ]; then echo "Failed, or missed a target:$$missed"; exit 1; fi
 
-compat:
-	PYTHON=$(PYTHON) bash .ci/compat
+compat: .venv/has-tools
+	$(BIN)/python -m tests.compat
+
+installs:
+	PYTHON=$(PYTHON) bash .ci/installs
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \

@@ -34,17 +34,19 @@ def assert_same(case, tiny_indexes):
     assert list(attempts.values()) == [job.attempts for job in plain]
     assert run.jobs.job_id.tolist() == list(attempts)
     assert run.jobs.outcome.tolist() == [job.outcome for job in plain]
-    wasted = [job.lost * job.gpu / ONE / SECOND if job.attempts else 0 for job in plain]
+    lost = [job.lost + job.saved * (job.outcome != "completed") for job in plain]
+    wasted = [it and it * job.gpu / ONE / SECOND for it, job in zip(lost, plain, strict=True)]
     assert run.jobs.wasted.tolist() == pytest.approx(wasted)
     useful = sum(job.duration * job.gpu for job in plain if job.outcome == "completed")
     assert run.summary["ledger"]["useful"] == pytest.approx(useful / ONE / SECOND)
 
 
-@pytest.mark.parametrize("evictions", [False, True], ids=["undisturbed", "evictions"])
+@pytest.mark.parametrize("kind", ["undisturbed", "evictions", "site"])
 @pytest.mark.parametrize("dispatch", ["greedy", "strict", "easy"])
 @pytest.mark.parametrize("policy", POLICIES)
 @settings(max_examples=EXAMPLES, phases=[Phase.generate])
 @given(seed=st.integers(0, 2**32), tiny_indexes=st.booleans())
-def test_the_engine_agrees_with_the_plain_replay(policy, dispatch, evictions, seed, tiny_indexes):
+def test_the_engine_agrees_with_the_plain_replay(policy, dispatch, kind, seed, tiny_indexes):
     chance = Random(f"{seed} {policy} {dispatch}")
-    assert_same(random_case(chance, policy, dispatch, evictions), tiny_indexes)
+    evictions = kind == "evictions" or (kind == "site" and chance.random() < 0.6)
+    assert_same(random_case(chance, policy, dispatch, evictions, kind == "site"), tiny_indexes)

@@ -1,14 +1,14 @@
 """Small random cases, thick with ties, and both ways of replaying them."""
 
+import math
 from dataclasses import dataclass
 from random import Random
 
 import pandas as pd
 
-from simcluster.cluster.spec import ClusterSpec
-from simcluster.core.settings import Settings
-from simcluster.engine.simulate import Inputs, replay
+from tests.engine.helpers import replay
 from tests.plain.cluster import ENDLESS, ONE, Bundle, Node, Nodes, Pool
+from tests.plain.queues import Reservation
 from tests.plain.replay import SECOND, Job, Replay
 
 PLACEMENTS = ("pack", "strict-pack", "spread", "strict-spread")
@@ -25,8 +25,7 @@ class Case:
     rules: dict
 
     def by_engine(self):
-        inputs = Inputs(ClusterSpec.of(self.cluster))
-        return replay(pd.DataFrame(self.rows), Settings.of({"cluster": "-", **self.rules}), inputs)
+        return replay(pd.DataFrame(self.rows), self.cluster, **self.rules)
 
     def by_plain_replay(self):
         machines = self.cluster.get("nodes") or [self.cluster["pool"]]
@@ -39,9 +38,7 @@ class Case:
             cluster = Pool(Bundle(_parts(machines[0]["gpus"]), *sizes[0]))
         else:
             pairs = enumerate(zip(machines, sizes, strict=True))
-            cluster = Nodes(
-                [Node(f"n{at}", [ONE] * it["gpus"], *size, it["type"]) for at, (it, size) in pairs]
-            )
+            cluster = Nodes([_node(f"n{at}", it, *size) for at, (it, size) in pairs])
         jobs = [
             Job(
                 index=index,
@@ -59,6 +56,8 @@ class Case:
                 types=row["gpu_type"].split("|") if row["gpu_type"] else [],
                 requested=None if pd.isna(row["requested_time"]) else row["requested_time"],
                 priority=row["priority"],
+                partition=row.get("vc", ""),
+                reservation=row.get("reservation", ""),
             )
             for index, row in enumerate(self.rows)
         ]
@@ -66,14 +65,39 @@ class Case:
             (int(it["node"][1:]), it["start"] * SECOND, it["end"] * SECOND)
             for it in self.cluster.get("outages", ())
         ]
-        return Replay(jobs, cluster, outages, self.rules).run()
+        limits = [
+            (
+                {"vc": "partition", "user": "user"}[it["per"]],
+                it.get("gpus", math.inf) * ONE,
+                it.get("jobs", math.inf),
+            )
+            for it in self.cluster.get("limits", ())
+        ]
+        reservations = [_reservation(it, cluster) for it in self.cluster.get("reservations", ())]
+        return Replay(jobs, cluster, outages, limits, reservations, self.rules).run()
+
+
+def _node(name, table, mem, cpu):
+    join, leave = table.get("join", 0) * SECOND, table.get("leave", math.inf) * SECOND
+    plans = table.get("vc", ()), join, leave, table.get("drain", False)
+    return Node(name, [ONE] * table["gpus"], mem, cpu, table["type"], *plans)
+
+
+def _reservation(table, cluster):
+    bundles = [
+        Bundle(*(_parts(it.get(key, 0)) for key in ("gpus", "mem_gb", "cpus")))
+        for it in table["bundles"]
+    ]
+    start, end = table["start"] * SECOND, table.get("end", math.inf) * SECOND
+    return Reservation(table["name"], bundles, table["placement"], start, end, cluster)
 
 
 def _parts(amount):
     return round(amount * ONE)
 
 
-def random_case(chance: Random, policy, dispatch, evictions=False):
+def random_case(chance: Random, policy, dispatch, evictions=False, site=False):
+    """With `site`, the cluster may have limits, partitions, reservations, joins and leaves."""
     cluster = _random_cluster(chance, evictions)
     machines = cluster.get("nodes") or [cluster["pool"]]
     rows = _random_rows(chance, cpu_jobs=all("cpus" in it for it in machines))
@@ -98,7 +122,58 @@ def random_case(chance: Random, policy, dispatch, evictions=False):
             "max_preemptions": chance.choice([1, 3, 10]),
             "max_restarts": chance.choice([2, 100]),
         }
+    if site:
+        for add in (_add_partitions, _add_limits, _add_joins_and_leaves, _add_reservations):
+            if chance.random() < 0.55 and ("nodes" in cluster or add is _add_limits):
+                add(chance, cluster, rows)
     return Case(rows, cluster, rules)
+
+
+def _add_partitions(chance, cluster, rows):
+    choices = chance.choice([[["p"], ["q"]], [["p"], ["q"], ["r"], ["p", "q"]]])
+    for node in cluster["nodes"]:
+        node["vc"] = chance.choice(choices)
+    names = [name for node in cluster["nodes"] for name in node["vc"]]
+    names += chance.choice([[], [], ["r"], [""]])
+    for row in rows:
+        row["vc"] = chance.choice(names)
+
+
+def _add_limits(chance, cluster, rows):
+    caps = [{"gpus": 2}, {"gpus": 6}, {"jobs": 1}, {"gpus": 8, "jobs": 2}]
+    columns = [it for it in ("user", "vc") if it in rows[0]]
+    cluster["limits"] = [
+        {"per": chance.choice(columns), **chance.choice(caps)} for _ in range(chance.randint(1, 2))
+    ]
+
+
+def _add_joins_and_leaves(chance, cluster, rows):
+    """No two nodes go at one instant, since the rules leave the order of those open."""
+    failing = [it["node"] for it in cluster["outages"]]
+    leaves = chance.sample(range(15, 70), len(cluster["nodes"]))
+    for at, (node, leave) in enumerate(zip(cluster["nodes"], leaves, strict=True)):
+        if chance.random() < 0.3:
+            node["join"] = chance.choice([1, 5, 10, 15])
+        if chance.random() < 0.4 and f"n{at}" not in failing:
+            node |= {"leave": leave + 0.5, "drain": chance.random() < 0.5}
+
+
+def _add_reservations(chance, cluster, rows):
+    extras = {key: 4 for key in ("cpus", "mem_gb") if key in cluster["nodes"][0]}
+    cluster["reservations"] = [
+        {
+            "name": name,
+            "bundles": [
+                {"gpus": chance.choice([1, 2, 4]), **extras} for _ in range(chance.randint(1, 3))
+            ],
+            "placement": chance.choice(PLACEMENTS),
+            "start": chance.choice([0, 0, 5, 11]),
+            **chance.choice([{}, {"end": late}, {"end": late + 30}]),
+        }
+        for name, late in chance.sample([("x", 12.25), ("y", 20.25)], chance.randint(1, 2))
+    ]
+    for row in rows:
+        row["reservation"] = chance.choice(["", "", "", "x", "y"])
 
 
 def _random_cluster(chance, outages):
@@ -117,7 +192,8 @@ def _random_cluster(chance, outages):
         | {key: chance.choice(sizes) for key, sizes in limits.items()}
         for _ in range(chance.randint(1, 6))
     ]
-    starts = {f"n{at}": chance.randrange(60) for at in range(len(nodes)) if chance.random() < 0.4}
+    times = enumerate(chance.sample(range(60), len(nodes)))
+    starts = {f"n{at}": time for at, time in times if chance.random() < 0.4}
     spells = [
         {"node": n, "start": at, "end": at + chance.choice([1, 10, 30])} for n, at in starts.items()
     ]

@@ -25,6 +25,10 @@ class Node:
     mem: int
     cpu: int
     type: str = ""
+    partitions: tuple = ()
+    join: int = 0
+    leave: float = math.inf
+    drain: bool = False
     down: bool = False
 
     def take(self, bundle):
@@ -86,12 +90,12 @@ class Nodes:
                 options = [[total], *options]
         return next((it for it in options if self.copy().place(job, it) is not None), None)
 
-    def place(self, job, bundles):
+    def place(self, job, bundles, avoided=()):
         """Take the bundles and give (node, bundle, GPU ids) for each, or change nothing."""
         allowed = {
             at: node
             for at, node in enumerate(self.nodes)
-            if not (job.types and job.total.gpu) or node.type in job.types
+            if job.may_use(node) and at not in avoided
         }
         held, left = [], sorted(bundles, reverse=True)
         while left:

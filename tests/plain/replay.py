@@ -6,9 +6,10 @@ It shares no code with simcluster. Times are whole microseconds.
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import count, groupby
 
 from tests.plain.cluster import ONE, Bundle
+from tests.plain.queues import Reservation, partition_queues
 
 SECOND = 1_000_000
 HISTORY = ("mean", "moving-average", "harmonic", "harmonic-rate")
@@ -27,6 +28,9 @@ class Job:
     types: list
     requested: float | None
     priority: float
+    partition: str = ""
+    reservation: str = ""
+    queue: object = None
     bundles: list | None = None
     held: list | None = None
     outcome: str = ""
@@ -44,13 +48,25 @@ class Job:
     def gpu(self):
         return sum(bundle.gpu for bundle in self.bundles)
 
+    def may_use(self, node):
+        if self.reservation:
+            return True
+        right_type = not (self.types and self.total.gpu) or node.type in self.types
+        return right_type and (not self.partition or self.partition in node.partitions)
+
 
 class Replay:
-    """`outages` are (node, start, end), and `rules` has the names of simcluster's settings."""
+    """`outages` are (node, start, end), and `limits` are (a field of `Job`, GPUs, jobs).
 
-    def __init__(self, jobs, cluster, outages, rules):
+    `rules` has the names of simcluster's settings.
+    """
+
+    def __init__(self, jobs, cluster, outages, limits, reservations, rules):
         self.jobs, self.cluster, self.outages, self.rules = jobs, cluster, outages, rules
-        self.empty = cluster.copy()
+        self.limits, self.reservations = limits, reservations
+        self.partitions = partition_queues(cluster, jobs)
+        self.queues = self.partitions + reservations
+        self.empty = cluster.copy()  # without the nodes that are gone for good
         self.now, self.waiting, self.running = 0, [], []
         self.runtimes, self.all_runtimes = defaultdict(list), []
         self.preempt = rules.get("preempt", rules["policy"] in ("srtf", "las"))
@@ -58,35 +74,48 @@ class Replay:
         self.interval = 0 if isinstance(self.checkpoint, str) else self.checkpoint * SECOND
         self.cost = rules.get("checkpoint_cost", 0) * SECOND
         self.thresholds = [it * SECOND * ONE for it in rules.get("las_thresholds", ())]
+        self.turns = count()
 
     def run(self):
         arrivals = list(self.jobs)
-        changes = sorted({time for _, start, end in self.outages for time in (start, end)})
+        changes = [time for _, *times in self.outages for time in times]
+        changes += [time for it in self.cluster.nodes for time in (it.join, it.leave)]
+        changes += [time for it in self.reservations for time in (it.start, it.end)]
+        changes = sorted({0, *changes})
         while not all(job.outcome for job in self.jobs):
             times = [job.submit for job in arrivals[:1]] + changes[:1]
             times += [time for job in self.running for time in self.events(job)]
             times += [self.deadline(job) for job in self.waiting]
-            self.now = min(times)
-            for job in [job for job in self.running if self.end(job) == self.now]:
-                self.complete(job)
+            self.now = min(times, default=math.inf)
+            if self.now == math.inf:
+                for job in self.waiting:
+                    job.outcome = "infeasible"
+                break
+            for job in list(self.running):
+                job.queue.due |= self.now in self.events(job, since=self.now)
+                if self.end(job) == self.now:
+                    self.complete(job)
             if changes[:1] == [self.now]:
                 changes.pop(0)
-                self.change_nodes()
+                self.change_cluster()
             while arrivals and arrivals[0].submit == self.now:
-                self.arrive(arrivals.pop(0))
+                self.admit(arrivals.pop(0))
+            for job in self.waiting:
+                job.queue.due |= self.deadline(job) == self.now
             self.settle()
         return self.jobs
 
     def settle(self):
         """Passes until nothing more changes at this instant, or a job of no length must end."""
         while True:
+            self.tend_reservations()
             evicted = self.one_pass()
             if any(self.end(job) == self.now for job in self.running):
                 return
             late = [] if evicted else [j for j in self.waiting if self.deadline(j) <= self.now]
             for job in late:
                 self.waiting.remove(job)
-                job.outcome = "timed_out"
+                job.outcome, job.queue.due = "timed_out", True
             if not (evicted or late):
                 return
 
@@ -94,27 +123,97 @@ class Replay:
         patient = job.attempts or "max_wait" not in self.rules
         return math.inf if patient else job.submit + self.rules["max_wait"] * SECOND
 
-    def events(self, job):
+    def events(self, job, since=None):
+        """A running job's end, and the times at which it reaches a threshold of las."""
         yield self.end(job)
         if self.rules["policy"] == "las" and self.preempt and job.gpu:
             for threshold in self.thresholds:
-                if threshold > self.service(job):
-                    yield job.start - (job.service - threshold) // job.gpu
+                time = job.start - (job.service - threshold) // job.gpu
+                if time > self.now or time == since:
+                    yield time
 
-    def arrive(self, job):
-        job.bundles = self.empty.cut(job, self.rules.get("bundles") == "gpu")
-        if job.bundles is None:
+    def admit(self, job):
+        """Put a job in the queue that suits it now, or find it infeasible."""
+        named = next((it for it in self.reservations if it.name == job.reservation), None)
+        if named and named.end <= self.now:
+            job.reservation, named = "", None
+        bundles = (named or self).empty.cut(job, self.rules.get("bundles") == "gpu")
+        unknown = job.reservation and not named
+        if bundles is None or unknown or self.over_a_limit(job, bundles, []):
             job.outcome = "infeasible"
-        else:
-            self.waiting.append(job)
+            return
+        usable = {at for at, node in enumerate(self.cluster.nodes) if job.may_use(node)}
+        job.queue = named or next(it for it in self.partitions if it.nodes & usable or not usable)
+        job.bundles, job.queue.due = bundles, True
+        self.waiting.append(job)
 
-    def change_nodes(self):
+    def over_a_limit(self, job, bundles, running):
+        for per, gpus, jobs in self.limits:
+            others = [it for it in running if getattr(it, per) == getattr(job, per)]
+            if sum(it.gpu for it in [*others, *bundles]) > gpus or len(others) >= jobs:
+                return True
+        return False
+
+    # The cluster's changes
+
+    def out_until(self, at):
+        """The times at which each reason for a node to take no work is announced to end."""
+        node = self.cluster.nodes[at]
+        ends = [end for n, start, end in self.outages if n == at and start <= self.now < end]
+        return ends + [node.join] * (self.now < node.join) + [math.inf] * (node.leave <= self.now)
+
+    def change_cluster(self):
+        for queue in self.queues:
+            queue.due = True
         for at, node in enumerate(self.cluster.nodes):
-            node.down = any(n == at and start <= self.now < end for n, start, end in self.outages)
-        for job in list(self.running):
-            if any(self.cluster.nodes[at].down for at, _, _ in job.held):
-                self.cluster.change(job.held, 1)
-                self.evict(job, preempted=False)
+            node.down = bool(self.out_until(at))
+            self.empty.nodes[at].down = node.leave <= self.now
+        for at, node in enumerate(self.cluster.nodes):
+            if node.down and not (node.drain and node.leave <= self.now):
+                self.vacate(at, notice=node.leave <= self.now)
+        for reservation in self.reservations:
+            if reservation.start == self.now:
+                reservation.asked = (1, next(self.turns))
+            if reservation.end == self.now:
+                self.take_away(reservation, list(reservation.places), notice=True)
+            reservation.refresh()
+        waiting, self.waiting = self.waiting, []
+        for job in waiting:
+            self.admit(job)
+
+    def vacate(self, node, notice):
+        for reservation in sorted(self.reservations, key=lambda it: it.start):
+            self.take_away(reservation, reservation.on(node), notice)
+        for queue in self.partitions:
+            self.evict_from(queue, [node], notice)
+
+    def take_away(self, reservation, bundles, notice):
+        """A reservation that has lost bundles goes before those that never had any."""
+        self.evict_from(reservation, bundles, notice)
+        if bundles and len(reservation.places) == len(reservation.bundles):
+            reservation.asked = (0, next(self.turns))
+        reservation.lose(bundles)
+
+    def evict_from(self, queue, nodes, notice):
+        for job in self.running_on(queue, nodes):
+            queue.cluster.change(job.held, 1)
+            self.evict(job, notice)
+
+    def running_on(self, queue, nodes):
+        mine = [job for job in self.running if job.queue is queue]
+        return [job for job in mine if any(at in nodes for at, _, _ in job.held)]
+
+    def tend_reservations(self):
+        """Idle bundles leave draining nodes, and then reservations have the first pick."""
+        current = [it for it in self.reservations if it.start <= self.now < it.end]
+        for at, node in enumerate(self.cluster.nodes):
+            for it in sorted(current, key=lambda it: it.start):
+                if node.leave <= self.now and not self.running_on(it, it.on(at)):
+                    self.take_away(it, it.on(at), notice=True)
+        for reservation in sorted(current, key=lambda it: it.asked):
+            if reservation.grant():
+                for queue in self.queues:
+                    queue.due = True
 
     # A job's time
 
@@ -128,12 +227,12 @@ class Replay:
     def end(self, job):
         return job.start + self.span(job, job.duration - job.saved)
 
-    def progress(self, job, preempted):
+    def progress(self, job, notice):
         """What a running job would keep and lose if it were evicted now."""
         left, kept = max(0, self.now - job.start - self.span(job, 0)), 0
         while self.interval and left >= self.interval + self.cost:
             left, kept = left - self.interval - self.cost, kept + self.interval
-        if self.checkpoint == "on-evict" and preempted:
+        if self.checkpoint == "on-evict" and notice:
             return left, 0
         return kept, min(left, self.interval or left)
 
@@ -142,35 +241,36 @@ class Replay:
 
     def stop(self, job):
         job.service = self.service(job)
-        job.attempts.append((job.start, self.now, self.cluster.names(job.held)))
+        job.attempts.append((job.start, self.now, job.queue.names(job.held)))
+        job.queue.due = True
         self.running.remove(job)
 
     def complete(self, job):
-        self.cluster.change(job.held, 1)
+        job.queue.cluster.change(job.held, 1)
         self.stop(job)
         job.outcome = "completed"
         self.runtimes[job.user].append(job.duration / SECOND)
         self.all_runtimes.append(job.duration / SECOND)
 
-    def evict(self, job, preempted):
-        kept, lost = self.progress(job, preempted)
+    def evict(self, job, notice, preempted=False):
+        kept, lost = self.progress(job, notice)
         self.stop(job)
         job.saved, job.lost = job.saved + kept, job.lost + lost
-        job.owes = preempted and self.checkpoint == "on-evict"
+        job.owes = notice and self.checkpoint == "on-evict"
         job.preemptions += preempted
         job.stalls = 0 if kept else job.stalls + 1
         if job.stalls == self.rules.get("max_restarts", 100):
-            job.outcome, job.lost = "abandoned", job.lost + job.saved
+            job.outcome = "abandoned"
         else:
-            self.waiting.append(job)
+            self.admit(job)
 
     # Keys and estimates
 
     def predict(self, runtimes, metric):
         mean = rate = 0
-        for count, runtime in enumerate(runtimes, 1):
-            mean += (runtime - mean) / count
-            rate += (min(1, 1 / runtime if runtime else 1) - rate) / count
+        for seen, runtime in enumerate(runtimes, 1):
+            mean += (runtime - mean) / seen
+            rate += (min(1, 1 / runtime if runtime else 1) - rate) / seen
         latest = runtimes[-self.rules.get("window", 10) :]
         average = math.fsum(latest) / len(latest)
         return dict(zip(HISTORY, (mean, average, 1 / rate, rate), strict=True))[metric]
@@ -224,33 +324,53 @@ class Replay:
 
     # A pass
 
+    def queues_pass_together(self):
+        """Whether what happens in one queue can change the order, or the limits, of another."""
+        policy, estimator = self.rules["policy"], self.rules.get("estimator")
+        estimates = self.rules["dispatch"] == "easy" or policy in ("qssf", "srtf")
+        all_ask = all(job.requested is not None for job in self.jobs)
+        known = estimator == "oracle" or (estimator == "requested" and all_ask)
+        learns = policy in (*HISTORY, "fair-share") or (estimates and not known)
+        return len(self.queues) == 1 or learns or self.limits
+
     def one_pass(self):
         for job in self.running:
             while self.predicted_end(job, job.start, job.estimate) <= self.now:
                 job.estimate = 2 * max(job.estimate, 60)
         self.waiting.sort(key=lambda job: job.index)
         keys = {job: self.key(job) for job in self.waiting + self.running}
+        victims = []
+        for queue in self.queues:
+            if queue.due or self.queues_pass_together():
+                queue.due = False
+                self.pass_through(queue, keys, victims)
+        for job in victims:
+            self.evict(job, notice=True, preempted=True)
+        return victims
+
+    def pass_through(self, queue, keys, victims):
+        waiting = [job for job in self.waiting if job.queue is queue]
         turns = {
-            job: sum(other.user == job.user for other in self.waiting[:at])
-            for at, job in enumerate(self.waiting)
+            job: sum(other.user == job.user for other in waiting[:at])
+            for at, job in enumerate(waiting)
         }
         takes_turns = self.rules["policy"] in HISTORY
-        queue = sorted(self.waiting, key=lambda job: (keys[job], turns[job] * takes_turns))
-        earlier, victims, dispatch = list(self.running), [], self.rules["dispatch"]
-        for at, job in enumerate(queue):
-            held = self.cluster.place(job, job.bundles)
+        waiting.sort(key=lambda job: (keys[job], turns[job] * takes_turns))
+        earlier = [job for job in self.running if job.queue is queue]
+        dispatch = self.rules["dispatch"]
+        for at, job in enumerate(waiting):
+            if self.over_a_limit(job, job.bundles, self.running):
+                continue
+            held = queue.cluster.place(job, job.bundles)
             if not held and self.preempt:
                 victims += self.make_room(job, keys, [j for j in earlier if j not in victims])
-                held = self.cluster.place(job, job.bundles)
+                held = queue.cluster.place(job, job.bundles)
             if held:
                 self.begin(job, held)
             elif dispatch != "greedy":
                 if dispatch == "easy":
-                    self.backfill(job, queue[at + 1 :], victims)
+                    self.backfill(job, waiting[at + 1 :], victims)
                 break
-        for job in victims:
-            self.evict(job, preempted=True)
-        return victims
 
     def begin(self, job, held):
         job.held, job.start, job.estimate = held, self.now, self.estimate(job)
@@ -261,44 +381,52 @@ class Replay:
         most = self.rules.get("max_preemptions", 10)
         worse = [j for j in running if keys[j] > keys[job] and j.preemptions < most]
         worse.sort(key=lambda j: (keys[j], -self.progress(j, True)[1] * j.gpu, j.index))
-        taken = []
-        while worse and not self.fits(self.cluster, job):
+        cluster, taken = job.queue.cluster, []
+        while worse and not self.fits(cluster, job):
             taken.append(worse.pop())
-            self.cluster.change(taken[-1].held, 1)
-        hopeless = not self.fits(self.cluster, job)
+            cluster.change(taken[-1].held, 1)
+        hopeless = not self.fits(cluster, job)
         for victim in taken[::-1]:
-            self.cluster.change(victim.held, -1)
-            if hopeless or self.fits(self.cluster, job):
+            cluster.change(victim.held, -1)
+            if hopeless or self.fits(cluster, job):
                 taken.remove(victim)
             else:
-                self.cluster.change(victim.held, 1)
+                cluster.change(victim.held, 1)
         return taken
 
     def fits(self, cluster, job):
         return cluster.copy().place(job, job.bundles) is not None
 
     def backfill(self, head, behind, victims):
+        cluster = head.queue.cluster
         shadow, time = self.shadow(head, victims)
         for job in behind:
-            if not (held := self.cluster.place(job, job.bundles)):
+            if self.over_a_limit(job, job.bundles, self.running):
+                continue
+            if not (held := cluster.place(job, job.bundles)):
                 continue
             if self.predicted_end(job, self.now, self.estimate(job)) > time:
                 shadow.change(held, -1)
                 if not self.fits(shadow, head):
                     shadow.change(held, 1)
-                    self.cluster.change(held, 1)
+                    cluster.change(held, 1)
                     continue
             self.begin(job, held)
 
     def shadow(self, head, victims):
-        running = [job for job in self.running if job not in victims]
-        releases = [(self.predicted_end(job, job.start, job.estimate), job) for job in running]
-        releases += [(end, node) for node, start, end in self.outages if start <= self.now < end]
-        shadow = self.cluster.copy()
-        for time, group in groupby(sorted(releases, key=lambda it: it[0]), lambda it: it[0]):
+        """The cluster when the head first fits, by predicted ends and announced changes."""
+        running = [job for job in self.running if job.queue is head.queue and job not in victims]
+        releases = [(self.predicted_end(j, j.start, j.estimate), j.held) for j in running]
+        if not isinstance(head.queue, Reservation):
+            releases += [(it.end, list(it.places.values())) for it in self.reservations]
+            nodes = range(len(self.cluster.nodes))
+            releases += [(max(ends), at) for at in nodes if (ends := self.out_until(at))]
+        releases = sorted((it for it in releases if it[0] < math.inf), key=lambda it: it[0])
+        shadow = head.queue.cluster.copy()
+        for time, group in groupby(releases, lambda it: it[0]):
             for _, released in group:
-                if isinstance(released, Job):
-                    shadow.change(released.held, 1)
+                if isinstance(released, list):
+                    shadow.change(released, 1)
                 else:
                     shadow.nodes[released].down = False
             if self.fits(shadow, head):

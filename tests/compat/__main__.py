@@ -1,0 +1,84 @@
+"""Replays a grid with the release and with the working tree, and compares them byte for byte.
+
+`python -m tests.compat FOLDER` keeps both sides' results in a new folder.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatch
+from pathlib import Path
+
+import simcluster as sc
+from tests.compat.corrections import CORRECTIONS
+from tests.compat.grid import ROOT, lay_out
+
+RELEASE = "ddf3807"
+
+
+def run_side(source, folder, cases):
+    folder.mkdir()
+    subprocess.run(
+        [sys.executable, Path(__file__).with_name("side.py"), source],
+        input=json.dumps(cases).encode(),
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(source)},
+        check=True,
+    )
+    # Manifests and replays/ name the version, and the stored trace is compared unpacked, by hash.
+    files = [it for it in folder.rglob("*") if it.suffix in (".csv", ".json")]
+    return {it.relative_to(folder).as_posix(): _content(it) for it in files}
+
+
+def _content(path):
+    if path.name == "manifest.json":
+        return json.loads(path.read_bytes())["trace_sha256"]
+    return path.read_bytes()
+
+
+def open_folders(folder):
+    """The working tree opens all that the release stored."""
+    manifests = list(folder.glob("*/manifest.json"))
+    for manifest in manifests:
+        results = sc.load(manifest.parent)
+        assert len(results.jobs) == results.summary["jobs"].sum(), manifest
+    return len(manifests)
+
+
+def check(scratch):
+    source = scratch / "source"
+    source.mkdir(parents=True)
+    archive = subprocess.check_output(["git", "archive", RELEASE, "simcluster"], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=source, check=True)
+    cases = lay_out(scratch)
+    with ThreadPoolExecutor() as threads:
+        folders = scratch / "release", scratch / "tree"
+        old, new = threads.map(run_side, (source, ROOT), folders, (cases, cases))
+    differing = sorted(it for it in old.keys() | new.keys() if old.get(it) != new.get(it))
+    patterns = [pattern for correction in CORRECTIONS for pattern in correction.files]
+    faults = [
+        f"{name} differs: simcluster {cases[name.partition('/')[0]]}"
+        for name in differing
+        if not any(fnmatch(name, pattern) for pattern in patterns)
+    ]
+    faults += [
+        f"The correction {pattern} matches no difference."
+        for pattern in patterns
+        if any(fnmatch(name, pattern) for name in old)
+        and not any(fnmatch(name, pattern) for name in differing)
+    ]
+    print(
+        *faults,
+        f"{len(cases)} cases, {len(old):,} files: {len(differing)} differ from {RELEASE}'s. "
+        f"{open_folders(scratch / 'release')} of its folders open. Faults: {len(faults)}.",
+        sep="\n",
+    )
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        sys.exit(check(Path(sys.argv[1] if sys.argv[1:] else temporary).resolve()))
