@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from simcluster.report.outline import outline
-from simcluster.study.sweep import sweep
+from simcluster.report.html import outline
+from simcluster.study.api import sweep
 from tests.study.helpers import busy_trace
 
 FOLDER = Path(__file__).parents[1] / "experiments"

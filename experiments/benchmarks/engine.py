@@ -13,7 +13,7 @@ import pandas as pd
 import simcluster as sc
 from experiments.benchmarks.timing import Ratio, bare_simpy, best_seconds, simulation
 from simcluster.cluster.read import read_cluster
-from simcluster.core.trace_options import GenerateOptions
+from simcluster.core.settings import GenerateOptions
 from simcluster.trace.generate import generate_trace
 
 REAL_TRACES = Path(__file__).parents[3] / "shared" / "data" / "traces"

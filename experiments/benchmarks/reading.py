@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from simcluster.core.trace_options import GenerateOptions
+from simcluster.core.settings import GenerateOptions
+from simcluster.files.write import write_csv
 from simcluster.trace.generate import generate_trace
 from simcluster.trace.read import read_trace
-from simcluster.trace.write import write_trace
 
 JOBS = 1_000_000
 TARGET = 3.0
@@ -40,7 +40,7 @@ def main() -> int:
         path = Path(folder) / "trace.csv"
         readers = partial(pd.read_csv, path), partial(read_trace, path)
         for kind, frame in kinds.items():
-            write_trace(frame, path)
+            write_csv(frame, path)
             rounds = [[_seconds(it) for it in readers] for _ in range(3)]
             theirs, ours = map(min, zip(*rounds, strict=True))
             ratios.append(ours / theirs)

@@ -8,9 +8,12 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from cyclopts import Group, Parameter
 from pydantic.fields import FieldInfo
 
-from simcluster.core.options import Options
+from simcluster.core.settings import Options
+from simcluster.scheduling.policies import POLICIES
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+_CHOICES = {"policy": [f"{name}: {policy.help}." for name, policy in POLICIES.items()]}
 
 TraceArgument = Annotated[
     str, Parameter(help="The trace's file, or - for standard input.", allow_leading_hyphen=True)
@@ -53,7 +56,7 @@ def _flag(name: str, field: FieldInfo, group: Group, many: bool) -> inspect.Para
     repeats = many or bool(kinds & {tuple, list, dict})
     described = Parameter(
         group=group,
-        help=" ".join((field.description or "").split()),
+        help=" ".join([*(field.description or "").split(), *_CHOICES.get(name, ())]),
         show_default=_default(field) or False,
         negative=[f"--no-{name.replace('_', '-')}"]
         if switch and field.default is not False

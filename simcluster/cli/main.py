@@ -15,17 +15,17 @@ if TYPE_CHECKING:
 
 BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
-# Each lives in the module of its name, which is imported only when it is asked for.
+# Each command's module, which is imported only when it is asked for, and its line in the help.
 COMMANDS = {
-    "run": "Replay a trace once.",
-    "compare": "Replay a trace under several choices, and say which is better and for whom.",
-    "size": "Find the smallest cluster that meets a target, for each policy.",
-    "sweep": "Run a study file's grid of settings, on many cores or machines.",
-    "report": "Make the page and the figures again from saved results.",
-    "inspect": "Say what a trace holds, and what is odd about it.",
-    "generate": "Make a synthetic trace.",
-    "fetch": "Download a public trace.",
-    "pipeline": "Time one training step under a pipeline schedule.",
+    "run": ("studies", "Replay a trace once."),
+    "compare": ("studies", "Replay under several choices, and say which is better and for whom."),
+    "size": ("studies", "Find the smallest cluster that meets a target, for each policy."),
+    "sweep": ("studies", "Run a study file's grid of settings, on many cores or machines."),
+    "report": ("studies", "Make the page and the figures again from saved results."),
+    "inspect": ("traces", "Say what a trace holds, and what is odd about it."),
+    "generate": ("traces", "Make a synthetic trace."),
+    "fetch": ("traces", "Download a public trace."),
+    "pipeline": ("pipeline", "Time one training step under a pipeline schedule."),
 }
 
 
@@ -45,9 +45,9 @@ def build(chosen: str | None = None) -> "App":
         suppress_keyboard_interrupt=False,
         result_action="return_value",
     )
-    for place, (name, summary) in enumerate(COMMANDS.items()):
+    for place, (name, (module, summary)) in enumerate(COMMANDS.items()):
         listed = None if name == chosen else summary
-        app.command(f"simcluster.cli.{name}:{name}", name=name, help=listed, sort_key=place)
+        app.command(f"simcluster.cli.{module}:{name}", name=name, help=listed, sort_key=place)
     return app
 
 
@@ -78,15 +78,14 @@ def execute(arguments: list[str]) -> int:
 
 def _explain(error: "CycloptsError", command: "App", arguments: list[str]) -> str:
     """A misspelt option comes first, since the parser may have taken it for the trace's name."""
-    from difflib import get_close_matches
+    from simcluster.core.errors import nearest
 
     options = command.assemble_argument_collection() if command.default_command else ()
     known = [name for it in options for name in it.names]
     known = [name for name in (*known, "--help", "--version") if name.startswith("--")]
     for option in (it.partition("=")[0] for it in takewhile("--".__ne__, arguments)):
         if option.startswith("--") and option not in known:
-            near = get_close_matches(option, known, n=2, cutoff=0.7)
-            return f"unknown option {option}." + f" Did you mean {' or '.join(near)}?" * bool(near)
+            return f"unknown option {option}.{nearest(option, known, cutoff=0.7)}"
     error.verbose = False
     return str(error)
 

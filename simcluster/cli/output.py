@@ -1,11 +1,13 @@
-"""What every command prints: JSON on standard output, warnings and errors on standard error."""
+"""What every command prints: JSON on standard output, and all else on standard error."""
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from threading import Timer
 from typing import Any
 
-from simcluster.report.terminal_text import visible
+from simcluster.report.format import visible
 
 
 def print_json(document: Any) -> None:
@@ -27,3 +29,36 @@ def print_error(message: str) -> None:
 def print_note(message: str) -> None:
     """Print something that is not the command's result."""
     print(*map(visible, message.split("\n")), sep="\n", file=sys.stderr)
+
+
+_QUIET_SECONDS = 1.0
+
+OnProgress = Callable[[float, int], None]
+
+
+@contextmanager
+def progress_bar(unit: str) -> Iterator[OnProgress]:
+    """Yield a function that takes how many `unit` are done, and how many there are."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.BarColumn(),
+        progress.TextColumn(f"{{task.completed:,.0f}} of {{task.total:,}} {unit}"),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+    )
+    task, timer = bar.add_task("", visible=False), Timer(_QUIET_SECONDS, bar.start)
+    timer.start()
+    try:
+        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)
+    finally:
+        timer.cancel()
+        timer.join()
+        bar.stop()

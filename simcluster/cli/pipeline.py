@@ -31,12 +31,12 @@ def pipeline(
     options = StepOptions.of(given)
 
     from simcluster.pipeline.simulate import simulate_each, unlike_models
-    from simcluster.report.pipeline_table import print_steps
+    from simcluster.report.pipeline import describe_steps
 
     results = simulate_each(schedule or ["1f1b"], options)
     print_warnings(unlike_models(results, options))
     if plot is not None:
-        from simcluster.report.pipeline_plot import save_steps
+        from simcluster.report.figures.step import save_steps
 
         save_steps(results, plot, options.has_model)
         print_note(f"Wrote {plot}.")
@@ -44,4 +44,4 @@ def pipeline(
         summaries = [result.summary for result in results]
         print_json(summaries if len(summaries) > 1 else summaries[0])
     else:
-        print_steps(results, options.has_model)
+        print(describe_steps(results, options.has_model))

@@ -1,4 +1,4 @@
-"""What `compare`, `size` and `sweep` share: their flags, and showing what they find."""
+"""The commands that replay: `run`, `compare`, `size` and `sweep`, and `report` on their results."""
 
 import sys
 from collections.abc import Callable
@@ -8,21 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from simcluster.cli.flags import flags
-from simcluster.cli.output import print_error, print_json, print_note, print_warnings
-from simcluster.cli.progress import progress_bar
-from simcluster.core.options import Options
-from simcluster.core.settings import ReplayOptions, Settings
-from simcluster.core.trace_options import TraceOptions
-from simcluster.study.options import ComparisonOptions, OutputOptions, WorkerOptions
+from simcluster.cli.flags import JsonFlag, TraceArgument, flags
+from simcluster.cli.output import print_error, print_json, print_note, print_warnings, progress_bar
+from simcluster.core.errors import InputError
+from simcluster.core.settings import Options, ReplayOptions, Settings, TraceOptions
+from simcluster.study.options import ComparisonOptions, OutputOptions, SizeOptions, WorkerOptions
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from simcluster.cli.flags import Command
-    from simcluster.study.conduct import Method
     from simcluster.study.request import Request
     from simcluster.study.results import Results
+    from simcluster.study.runner import Method
 
 _MAX_WARNINGS = 20
 _CRASH, _BAD_INPUT = 1, 2
@@ -47,15 +45,15 @@ def study_flags(*own: tuple[str, type[Options]]) -> Callable[["Command"], "Comma
 
 
 def show_study(request: "Request", method: "Method", figures: bool, json: bool) -> int:
-    """Conduct a study and print it. Returns the exit code."""
+    """Run a study and print it. Returns the exit code."""
     from simcluster.report.terminal import describe_results
-    from simcluster.study.conduct import conduct, describe_failures
-    from simcluster.study.watcher import Watcher
+    from simcluster.study.replays import StudyListener
+    from simcluster.study.runner import describe_failures, run_study
 
     # What a user's policy prints must not land among the results.
     with progress_bar("replays") as on_progress, redirect_stdout(sys.stderr):
-        watcher = Watcher(on_progress, print_note, draw if figures else None)
-        results = conduct(request, watcher, method)
+        listener = StudyListener(on_progress, print_note, draw if figures else None)
+        results = run_study(request, listener, method)
     shown = results.warnings if json else results.warnings[:_MAX_WARNINGS]
     print_warnings(shown)
     if hidden := len(results.warnings) - len(shown):
@@ -74,7 +72,7 @@ def show_study(request: "Request", method: "Method", figures: bool, json: bool) 
 
 def draw(results: "Results", folder: Path) -> None:
     """Write the page and the figures."""
-    from simcluster.report.write import write_report
+    from simcluster.report.html import write_report
     from simcluster.study.folder import drawing
 
     with drawing(folder):
@@ -102,3 +100,102 @@ def _document(results: "Results") -> dict[str, Any]:
 
 def _records(table: "pd.DataFrame") -> Any:
     return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
+@flags(("Saving", OutputOptions), ("Replay", ReplayOptions), ("Trace", TraceOptions))
+def run(
+    trace: TraceArgument, /, *, json: JsonFlag = False, figures: FiguresFlag = False, **given: Any
+) -> None:
+    """Replay a trace once, on the --cluster that you name."""
+    from simcluster.report.terminal import describe_run
+    from simcluster.study.replays import StudyListener
+    from simcluster.study.request import Request
+    from simcluster.study.runner import run_single
+
+    if figures and "out" not in given:
+        raise InputError("--figures needs --out, the folder to write them to.")
+
+    # What a user's policy prints must not land among the results.
+    with progress_bar("jobs") as on_progress, redirect_stdout(sys.stderr):
+        listener = StudyListener(on_progress, print_note, draw if figures else None)
+        result = run_single(Request.of("run", trace, given), listener)
+    print_warnings(result.summary["warnings"])
+    if json:
+        print_json(result.summary)
+    else:
+        print(describe_run(result), flush=True)
+    if "out" in given:
+        print_saved(given["out"], figures)
+
+
+@study_flags()
+def compare(
+    trace: TraceArgument, /, *, json: JsonFlag = False, figures: FiguresFlag = True, **given: Any
+) -> int:
+    """Replay a trace under several choices, and say which is better and for whom.
+
+    Repeat a setting to compare its values, as in --policy fifo --policy mean.
+    Every combination is replayed. --cluster is required.
+    """
+    from simcluster.study.request import Request
+    from simcluster.study.runner import whole_grid
+
+    return show_study(Request.of("compare", trace, given), whole_grid, figures, json)
+
+
+@study_flags(("Sizing", SizeOptions))
+def size(
+    trace: TraceArgument, /, *, json: JsonFlag = False, figures: FiguresFlag = True, **given: Any
+) -> int:
+    """Find the smallest cluster that meets a target, for each policy.
+
+    --cluster and --target are required. The search begins at that cluster, and
+    changes its count of nodes, or a pool's GPUs. Repeat a setting, such as
+    --policy, to get an answer for each value.
+    """
+    from simcluster.study.sizing import plan_sizing
+
+    return show_study(*plan_sizing(trace, given), figures, json)
+
+
+@study_flags()
+def sweep(
+    study: Annotated[Path, Parameter(help="The study's TOML file.")],
+    /,
+    *,
+    trace: Annotated[
+        str | None, Parameter(help="A trace in place of the file's.", allow_leading_hyphen=True)
+    ] = None,
+    json: JsonFlag = False,
+    figures: FiguresFlag = True,
+    **given: Any,
+) -> int:
+    """Run a study file's grid of settings, on many cores or machines.
+
+    Each run is saved under --out as it ends, and the same command resumes.
+    A setting given here, such as --cluster, takes the place of the file's.
+    """
+    from simcluster.study.request import read_study
+    from simcluster.study.runner import whole_grid
+
+    request = read_study(study, trace, given)
+    if request.options.out is None:
+        raise InputError("--out is required: a sweep saves each run in that folder as it ends.")
+    return show_study(request, whole_grid, figures, json)
+
+
+def report(
+    folder: Annotated[Path, Parameter(help="A folder that --out wrote, or one of its runs/.")], /
+) -> None:
+    """Make the page and the figures again from saved results.
+
+    Nothing is replayed, and the trace's own file is not needed.
+    """
+    from simcluster.study.folder import PAGE, claim
+    from simcluster.study.saved import load
+
+    folder = folder.expanduser()
+    results = load(folder)
+    with claim(folder, results.kind, force=False, continues=lambda _: True):
+        draw(results, folder)
+    print_note(f"Open {folder / PAGE}")

@@ -1,12 +1,12 @@
 """One undivided amount of resources: no nodes, no devices, no fragmentation."""
 
-from simcluster.cluster.store import Store
-from simcluster.core.capacity import Outlook, Room
-from simcluster.core.resources import ANYWHERE, Allocation, Demand, Resources
+from simcluster.core.resources import ANYWHERE, Allocation, Capacity, Demand, Resources
 
 
-class Pool(Store):
+class Pool(Capacity):
     """A `Capacity` that only counts. `free_gpu` is negative from a shrink until its evictions."""
+
+    widest, open = 0, ANYWHERE
 
     def __init__(self, size: Resources) -> None:
         super().__init__()
@@ -43,7 +43,13 @@ class Pool(Store):
     def total(self, allowed: int) -> Resources:
         return Resources(self.free_gpu, self.free_mem, self.free_cpu)
 
-    def room(self, demand: Demand) -> Room:
+    # Hints for the indexed queue: see `IndexedCapacity` in scheduling/queue.py
+
+    @property
+    def gpu(self) -> list[int]:
+        return [self.free_gpu]
+
+    def room(self, demand: Demand) -> list[tuple[int, int]]:
         return [(self.free_cpu, self.free_mem)] if demand.gpu <= self.free_gpu else []
 
     gained = total
@@ -54,9 +60,8 @@ class Pool(Store):
     def settle(self, nodes: int) -> None:
         """A pool's `room` is never narrowed."""
 
-    def outlook(self, demand: Demand) -> Outlook:
-        missing = 1 - self.free_gpu // demand.gpu if demand.gpu else 0
-        return Outlook([self.free_gpu], ANYWHERE, demand.gpu, missing)
+    def missing(self, demand: Demand) -> tuple[int, int]:
+        return demand.gpu, 1 - self.free_gpu // demand.gpu if demand.gpu else 0
 
     def may_hold_both(self, first: Demand, second: Demand) -> bool:
         return first.gpu + second.gpu <= self.free_gpu

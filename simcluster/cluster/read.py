@@ -1,16 +1,21 @@
 """Reading `--cluster`: a short form such as `20x8`, a TOML file or a node list."""
 
 import re
+from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+import numpy as np
+from numpy.typing import NDArray
 
-from simcluster.cluster.spec import ClusterSpec
+from simcluster.cluster.spec import MAX_NODE_GPUS, ClusterSpec
+from simcluster.core.columns import MAX_AMOUNT
 from simcluster.core.errors import InputError, unknown
-from simcluster.core.toml import read_toml
+from simcluster.files.header import named_header
+from simcluster.files.source import read_content
+from simcluster.files.table import InputTable, from_text, read_table
+from simcluster.files.toml import read_toml
 
-T = TypeVar("T", bound=BaseModel)
 _SHORT = re.compile(r"(?:pool:(?P<pool>[^,]*)|(?P<count>\d+)\s*x\s*(?P<gpus>\d+))\s*(,.*)?", re.I)
 _SHORT_KEYS = ("cpus", "mem_gb", "type")
 _FORMS = (
@@ -18,20 +23,36 @@ _FORMS = (
     "or pool:GPUS (pool:176), or the path of a .toml or .csv file."
 )
 
+# For each key of a node, the columns that give it, and how many of their units make one of ours.
+_AMOUNTS = {
+    "gpus": {"gpus": 1, "gpu": 1, "num_gpu": 1, "gpu_capacity_num": 1, "cap_gpu": 1},
+    "cpus": {"cpus": 1, "cpu": 1, "num_cpu": 1, "cpu_num": 1, "cap_cpu": 1, "cpu_milli": 1000},
+    "mem_gb": {"mem_gb": 1, "cap_mem": 1, "memory_mib": 1024},
+}
+_TEXTS = {
+    "name": ("name", "node", "node_name", "sn", "machine"),
+    "type": ("type", "gpu_type", "gpu_model", "model"),
+    "vc": ("vc", "partition"),
+}
+_KNOWN = [name for names in (*_AMOUNTS.values(), *_TEXTS.values()) for name in names]
+# PAI's list is published without its header.
+_PAI_HEADER = ("machine", "gpu_type", "cap_cpu", "cap_mem", "cap_gpu")
+_PAI_ROW = re.compile(rb"[0-9a-f]{24},\w+,\d+,\d+,\d+\s")
+
 
 def read_cluster(text: str | Path, warnings: list[str] | None = None) -> ClusterSpec:
     """The cluster that `--cluster` names. What its user should know is added to `warnings`."""
     warnings = [] if warnings is None else warnings
     if match := _SHORT.fullmatch(str(text).strip()):
         place = f'--cluster "{text}"'
-        return checked(ClusterSpec, _short_form(match, place), place, located=False)
+        return ClusterSpec.from_keys(place, _short_form(match, place), located=False)
     path = Path(text).expanduser()
     if not str(text).strip() or not (path.suffix[1:].isalpha() or path.is_file()):
         raise InputError(f'--cluster "{text}" is not a cluster. {_FORMS}')
     if not path.is_file():
         raise InputError(f"--cluster: there is no file {path}. {_FORMS}")
     fields = (_toml if path.suffix.lower() == ".toml" else _node_list)(path, warnings)
-    return checked(ClusterSpec, fields, str(path))
+    return ClusterSpec.from_keys(str(path), fields)
 
 
 def _short_form(match: re.Match[str], place: str) -> dict[str, Any]:
@@ -51,7 +72,7 @@ def _short_form(match: re.Match[str], place: str) -> dict[str, Any]:
 
 
 def _toml(path: Path, warnings: list[str]) -> dict[str, Any]:
-    fields = read_toml(path)
+    fields = read_toml(path, warnings)
     if isinstance(fields.get("pool"), int | float):
         fields["pool"] = {"gpus": fields["pool"]}
     if isinstance(fields.get("nodes"), str):
@@ -62,43 +83,63 @@ def _toml(path: Path, warnings: list[str]) -> dict[str, Any]:
 
 
 def _node_list(path: Path, warnings: list[str]) -> dict[str, Any]:
-    from simcluster.cluster.node_list import read_node_list  # it brings pandas
+    """The `nodes` and `node_names` of a cluster."""
+    table = _table(path)
+    _check_columns(table)
+    columns: dict[str, list[Any]] = {}
+    for key, units in _AMOUNTS.items():
+        for name, per_unit in units.items():
+            if column := table.find(name):
+                amounts = _amounts(table, column, per_unit, whole=key == "gpus")
+                columns[key] = [None if np.isnan(it) else it for it in amounts.tolist()]
+    for key, names in _TEXTS.items():
+        if column := table.find(*names):
+            columns[key] = [text.strip() or None for text in table.text(column)]
+    if column := table.find(*_TEXTS["name"]):
+        text = table.text(column).str.strip()
+        table.fault(text.duplicated().to_numpy(), column, "an earlier node has that name")
+        table.fault(~text.str.fullmatch(r"\S+").to_numpy(bool), column, "must be one word")
+    table.check()
+    warnings += table.warnings
 
-    return read_node_list(path, warnings)
-
-
-def checked(model: type[T], fields: dict[str, Any], place: str, located: bool = True) -> T:
-    """The model with these fields, or an error that names `place`."""
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        raise InputError(f"{place}: {_describe(error, model, located)}") from None
-
-
-def _describe(error: ValidationError, model: type[BaseModel], located: bool) -> str:
-    """The first fault in a nest of tables, with the way to it: `nodes #2: gpus is ...`."""
-    # A misspelt key is also a missing one, and the misspelling says more.
-    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    steps = list(fault["loc"])
-    key = steps.pop() if steps and isinstance(steps[-1], str) else ""
-    way = "".join(f" #{step + 1}" if isinstance(step, int) else f", {step}" for step in steps)
-    where = f"{way[2:]}: " if way and located else ""
-    if fault["type"] == "extra_forbidden":
-        return f"{where}{unknown('key', str(key), _table_at(model, steps).model_fields)}"
-    if fault["type"] == "missing":
-        return f"{where}{key} is required."
-    if fault["type"] == "value_error":
-        return f"{where}{f'{key}: ' if key else ''}{fault['ctx']['error']}"
-    rule = {
-        "tuple_type": "must be a list, or tables headed [[like this]]",
-        "model_type": "must be a table",
-    }.get(fault["type"], re.sub(r"^\w+ should", "must", fault["msg"]))
-    return f'{where}{key or "it"} is "{fault["input"]}", but {rule}.'
+    node_names = columns.pop("name", [])
+    if "vc" in columns:
+        columns["vc"] = [cell or () for cell in columns["vc"]]
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    groups = [{**row, "count": len(list(equal))} for row, equal in groupby(rows)]
+    return {"nodes": groups, "node_names": node_names}
 
 
-def _table_at(model: type[BaseModel], steps: list[int | str]) -> type[BaseModel]:
-    for step in steps:
-        if step in model.model_fields:
-            kinds = get_args(model.model_fields[str(step)].annotation)
-            model = next(it for it in kinds if isinstance(it, type) and issubclass(it, BaseModel))
-    return model
+def _table(path: Path) -> InputTable:
+    content = read_content(path)
+    if _PAI_ROW.match(content.data):
+        return from_text(content, named_header(content, _PAI_HEADER))
+    return read_table(path, _KNOWN)
+
+
+def _check_columns(table: InputTable) -> None:
+    """A column that we passed over might be a limit that the user thinks is in force."""
+    understood = {table.find(name) for name in _KNOWN}
+    for column in table.frame.columns:
+        if column not in understood:
+            keys = [*_TEXTS, *_AMOUNTS]
+            cause = unknown("column", column, keys)
+            raise InputError(f"{table.name}: {cause} Rename it, or remove it.")
+    for key, names in (_AMOUNTS | _TEXTS).items():
+        found = list(filter(None, map(table.find, names)))
+        if len(found) > 1:
+            raise InputError(f"{table.name}: {' and '.join(found)} both give {key}. Keep one.")
+        if key == "gpus" and not found:
+            raise InputError(f"{table.name}: there is no gpus column. Add one.")
+
+
+def _amounts(table: InputTable, column: str, per_unit: int, whole: bool) -> NDArray[np.float64]:
+    amounts = table.numbers(column) / per_unit
+    most = MAX_NODE_GPUS if whole else MAX_AMOUNT
+    table.fault((amounts < 0) | (amounts > most), column, f"must be from 0 to {most * per_unit:,}")
+    if whole:
+        table.fault(table.is_empty(column) | (amounts % 1 > 0), column, "must be a whole number")
+    elif not (empty := table.is_empty(column)).all():
+        # A gap in an inventory must not turn into a node with no limit.
+        table.fault(empty, column, "must be given for every node, or for none")
+    return amounts

@@ -10,9 +10,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from simcluster.core.columns import MAX_AMOUNT, MAX_BUNDLES
 from simcluster.core.errors import InputError, unknown
-from simcluster.core.gpu import GpuType, gpu_type
-from simcluster.core.options import Duration, Options
-from simcluster.core.resources import UNLIMITED, Resources
+from simcluster.core.resources import UNLIMITED, GpuType, Resources, gpu_type
+from simcluster.core.settings import Duration, Options
 from simcluster.core.units import parts
 
 MAX_NODES = 100_000
@@ -36,13 +35,13 @@ Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_several)]
 
 
-class Table(Options):
+class SpecTable(Options):
     """A table of a cluster file."""
 
     model_config = ConfigDict(str_strip_whitespace=True)
 
 
-class Machine(Table):
+class Machine(SpecTable):
     """Resources in one place. CPUs and memory that are not stated are not limited."""
 
     gpus: Amount
@@ -78,7 +77,7 @@ class NodeGroup(Machine):
         return self
 
 
-class Period(Table):
+class Period(SpecTable):
     start: Duration = 0.0
     end: Duration | None = None
 
@@ -89,7 +88,7 @@ class Period(Table):
         return self
 
 
-class Bundle(Table):
+class Bundle(SpecTable):
     gpus: Amount = 0
     cpus: Amount | None = None
     mem_gb: Amount | None = None
@@ -115,7 +114,7 @@ class Outage(Period):
     end: Duration
 
 
-class Limit(Table):
+class Limit(SpecTable):
     per: Name
     gpus: Amount | None = None
     jobs: Count | None = None
@@ -127,24 +126,24 @@ class Limit(Table):
         return self
 
 
-class CapacityStep(Table):
+class CapacityStep(SpecTable):
     at: Duration
     gpus: Amount
     repeat: Annotated[Duration, Field(ge=1)] | None = None
 
 
-class GpuFigures(Table):
+class GpuSpec(SpecTable):
     tflops: Annotated[Amount, Field(gt=0)] | None = None
     mem_gb: Annotated[Amount, Field(gt=0)] | None = None
     speed: Annotated[Amount, Field(ge=1e-3, le=1e3)] = 1.0
 
 
-class Node(NamedTuple):
+class NamedNode(NamedTuple):
     name: str
     group: NodeGroup
 
 
-class ClusterSpec(Table):
+class ClusterSpec(SpecTable):
     """Nodes or a pool, and all that is planned to happen to them."""
 
     nodes: tuple[NodeGroup, ...] = ()
@@ -155,7 +154,7 @@ class ClusterSpec(Table):
     outages: tuple[Outage, ...] = ()
     capacity: tuple[CapacityStep, ...] = ()
     repeat: Annotated[Duration, Field(ge=1)] | None = None
-    gpu_types: dict[str, GpuFigures] = Field(default_factory=dict)
+    gpu_types: dict[str, GpuSpec] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _has_nodes_or_a_pool(self) -> Self:
@@ -208,10 +207,10 @@ class ClusterSpec(Table):
         return self
 
     @cached_property
-    def each_node(self) -> list[Node]:
+    def each_node(self) -> list[NamedNode]:
         groups = [group for group in self.nodes for _ in range(group.count)]
         names = self.node_names or [f"n{number}" for number in range(len(groups))]
-        return [Node(*pair) for pair in zip(names, groups, strict=True)]
+        return [NamedNode(*pair) for pair in zip(names, groups, strict=True)]
 
     @property
     def machines(self) -> list[Machine]:
@@ -232,7 +231,7 @@ class ClusterSpec(Table):
         if name is None:
             return None
         stated = {key.casefold(): figures for key, figures in self.gpu_types.items()}
-        figures = stated.get(name.casefold(), GpuFigures())
+        figures = stated.get(name.casefold(), GpuSpec())
         return replace(gpu_type(name), **figures.model_dump(exclude_none=True))
 
     def size(self, group: str | None = None) -> int:

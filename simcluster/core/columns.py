@@ -1,18 +1,24 @@
-"""The canonical columns: what each holds, and within which bounds."""
+"""The canonical columns: what each holds, and how a trace's own are found by name."""
 
+import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
+import pandas as pd
+
+from simcluster.core.errors import InputError, unknown
 from simcluster.core.units import MAX_SECONDS
 
 Kind = Literal["text", "instant", "duration", "amount", "memory", "number"]
 
 MAX_AMOUNT = 10**9  # GPUs, CPUs or GB of one job or node
 MAX_BUNDLES = 100_000
+OUTCOME_COLUMNS = ("duration", "status", "recorded_wait")  # not known at submission
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class ColumnSpec:
     """A canonical column. Its kind says how it may be spelled, and in which units."""
 
     kind: Kind
@@ -21,31 +27,31 @@ class Column:
     whole: bool = False
 
 
-_TEXT = Column("text")
-_SECONDS = Column("duration", most=MAX_SECONDS)
-_PASS = Column("duration", least=1e-9, most=MAX_SECONDS)
-_COUNT = Column("number", least=1, whole=True)
+_TEXT = ColumnSpec("text")
+_SECONDS = ColumnSpec("duration", most=MAX_SECONDS)
+_PASS = ColumnSpec("duration", least=1e-9, most=MAX_SECONDS)
+_COUNT = ColumnSpec("number", least=1, whole=True)
 
 COLUMNS = {
     "job_id": _TEXT,
     "user": _TEXT,
-    "submit_time": Column("instant", most=MAX_SECONDS),
+    "submit_time": ColumnSpec("instant", most=MAX_SECONDS),
     "duration": _SECONDS,
-    "num_gpu": Column("amount", most=MAX_AMOUNT),
-    "num_cpu": Column("amount", most=MAX_AMOUNT),
-    "mem_gb": Column("memory", most=MAX_AMOUNT),
-    "num_inst": Column("number", least=1, most=MAX_BUNDLES, whole=True),
+    "num_gpu": ColumnSpec("amount", most=MAX_AMOUNT),
+    "num_cpu": ColumnSpec("amount", most=MAX_AMOUNT),
+    "mem_gb": ColumnSpec("memory", most=MAX_AMOUNT),
+    "num_inst": ColumnSpec("number", least=1, most=MAX_BUNDLES, whole=True),
     "placement": _TEXT,
     "gpu_type": _TEXT,
     "vc": _TEXT,
     "reservation": _TEXT,
     "max_wait": _SECONDS,
     "requested_time": _SECONDS,
-    "priority": Column("number", least=-(10**15)),
+    "priority": ColumnSpec("number", least=-(10**15)),
     "status": _TEXT,
     "recorded_wait": _SECONDS,
     "steps": _COUNT,
-    "epochs": Column("number", least=1e-9),
+    "epochs": ColumnSpec("number", least=1e-9),
     "steps_per_epoch": _COUNT,
     "stages": _COUNT,
     "microbatches": _COUNT,
@@ -60,12 +66,30 @@ COLUMNS = {
     "eval_time": _SECONDS,
     "global_batch": _COUNT,
     "seq_len": _COUNT,
-    "params_b": Column("number", least=1e-9, most=10**6),
+    "params_b": ColumnSpec("number", least=1e-9, most=10**6),
     "layers": _COUNT,
     "hidden": _COUNT,
     "micro_batch": _COUNT,
     "tensor_parallel": _COUNT,
 }
 
-OUTCOME_COLUMNS = ("duration", "status", "recorded_wait")  # not known at submission
 NUMERIC = tuple(name for name, column in COLUMNS.items() if column.kind != "text")
+
+
+def key(name: str) -> str:
+    """A name without its case, spaces and punctuation: `Job ID` and `job_id` have one key."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def spelling(trace: pd.DataFrame, name: str) -> str | None:
+    """The trace's own name for a column, whatever the case, spaces and punctuation."""
+    return (
+        name if name in trace else next((it for it in trace.columns if key(it) == key(name)), None)
+    )
+
+
+def column_named(trace: pd.DataFrame, name: str, wanted_by: str) -> str:
+    """`spelling`, for a column that must be there."""
+    if (found := spelling(trace, name)) is None:
+        raise InputError(f"{wanted_by}: {unknown('trace column', name, trace.columns)}")
+    return found

@@ -22,13 +22,17 @@ def warn_all(messages: Iterable[str]) -> None:
         warnings.warn(message, SimclusterWarning, stacklevel=3)
 
 
-def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
+def nearest(name: str, valid: Iterable[str], cutoff: float = 0.5) -> str:
+    """A sentence, after a space, that suggests the nearest valid names; or nothing."""
+    near = get_close_matches(name.lower(), list(valid), n=2, cutoff=cutoff)
+    return f" Did you mean {' or '.join(near)}?" if near else ""
+
+
+def unknown(kind: str, name: str, valid: Iterable[str], lead: str = "unknown") -> InputError:
     """The error for a name that is not among `valid`, with the nearest ones that are."""
     names = list(valid)
-    near = get_close_matches(name.lower(), names, n=2, cutoff=0.5)
-    guess = f" Did you mean {' or '.join(near)}?" if near else ""
     choices = f" Choose from: {', '.join(names)}." if 0 < len(names) <= 30 else ""
-    return InputError(f'unknown {kind} "{name}".{guess}{choices}')
+    return InputError(f'{lead} {kind} "{name}".{nearest(name, names)}{choices}')
 
 
 def missing_extra(purpose: str, extra: str) -> InputError:

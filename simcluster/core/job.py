@@ -1,15 +1,30 @@
 """A job inside the engine. Times are ticks from the first submission."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from simcluster.core.capacity import Hold
-from simcluster.core.pace import Pace
-from simcluster.core.resources import Allocation, Demand
+from simcluster.core.resources import Allocation, Demand, Hold
+
+Reason = Literal[
+    "completed", "preempted", "node_failed", "node_left", "pool_shrank", "reservation_ended"
+]
+
+
+class Runtime(NamedTuple):
+    """A job's undisturbed run on one placement. Times are seconds."""
+
+    seconds: float
+    bubble: float = 0.0  # the share of a step's GPU time that is idle
+    steps: int = 0  # 0 for a row with only a duration
+    step_time: float = 0.0
+    eval_every: int = 0  # 0 for no evaluations
+    eval_time: float = 0.0
 
 
 @dataclass(slots=True)
-class Past:
+class SavedProgress:
     """What an evicted job carries into its next attempt."""
 
     saved: int = 0  # its progress is the fraction saved / runtime
@@ -28,14 +43,7 @@ class Past:
 class Job:
     """One row of the trace, from its arrival to its outcome."""
 
-    __slots__ = (
-        *("demand", "group", "index", "past", "runtime", "submit", "user"),
-        *("entry", "lane", "shape"),
-    )
-
-    # The queue's own notes of where the job waits.
-    lane: Any
-    shape: Any
+    __slots__ = ("deadline", "demand", "group", "index", "progress", "runtime", "submit", "user")
 
     def __init__(
         self, index: int, user: int, group: int, submit: int, runtime: int, demand: Demand
@@ -46,20 +54,20 @@ class Job:
         self.submit = submit
         self.runtime = runtime  # on the fewest nodes
         self.demand = demand
-        self.past: Past | None = None
-        self.entry: Any = None  # None unless it is in a queue
+        self.deadline = math.inf  # when it gives up, unless it has started by then
+        self.progress: SavedProgress | None = None  # None until it is first evicted
 
 
 class Attempt(Hold):
     """A job's stay on one placement. `until` is its predicted end, and `end` the true one."""
 
-    __slots__ = ("end", "estimate", "job", "number", "pace", "runtime", "start")
+    __slots__ = ("end", "estimate", "job", "number", "reason", "runtime", "start", "timing")
 
     # Set by the engine when it applies the start, so that no scheduler decides by them.
     number: int  # its place in the order of starts
     runtime: int  # of the whole job, on this placement
     end: int
-    pace: Pace | None
+    timing: Runtime | None  # None where the job's runtime is the same on any placement
 
     estimate: float  # of the whole job in seconds; set only where estimates are in use
 
@@ -67,7 +75,30 @@ class Attempt(Hold):
         self.job = job
         self.allocation = allocation
         self.start = start
+        self.reason: Reason | None = None  # why it stopped, once it has
 
     @property
     def node_count(self) -> int:
         return len({piece[0] for piece in self.allocation})
+
+
+class JobListener:
+    """Something that follows jobs: a policy, or a source of estimates."""
+
+    oracle = False  # it sees true runtimes
+    uses_history = False
+
+    def on_submit(self, job: Job) -> None:
+        """A job has arrived."""
+
+    def on_start(self, attempt: Attempt) -> None:
+        """A pass has ended, and started this attempt."""
+
+    def on_stop(self, attempt: Attempt) -> None:
+        """An attempt has completed, or is being evicted."""
+
+
+def hook(listener: JobListener, name: str) -> Callable[[Any], None] | None:
+    """A listener's method, or None if it does nothing, so that no time goes on calling it."""
+    overridden = getattr(type(listener), name) is not getattr(JobListener, name)
+    return getattr(listener, name) if overridden else None

@@ -6,12 +6,14 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from simcluster.core.errors import InputError, unknown
 
+T = TypeVar("T")
 _PACKAGE = Path(__file__).parent.parent
 
 
@@ -27,8 +29,8 @@ class PluginFile:
     def read(cls, spec: str) -> "PluginFile":
         path, _, name = spec.rpartition(":")
         try:
-            return cls(path, name, Path(path).expanduser().read_text(encoding="utf-8-sig"))
-        except (OSError, UnicodeDecodeError) as error:
+            return cls(path, name, decode_source(Path(path).expanduser().read_bytes()))
+        except (OSError, SyntaxError, UnicodeDecodeError) as error:
             cause = getattr(error, "strerror", "it is not UTF-8 text")
             raise InputError(f'cannot read {path}, named in "{spec}": {cause}.') from error
 
@@ -53,6 +55,17 @@ def is_file(spec: object) -> bool:
     return isinstance(spec, str) and spec.rpartition(":")[0].endswith(".py")
 
 
+def column_of(choice: Choice | None) -> str | None:
+    """The NAME of `column:NAME`."""
+    is_column = isinstance(choice, str) and choice.startswith("column:")
+    return str(choice).removeprefix("column:") if is_column else None
+
+
+def built_in(choice: Choice, registry: Mapping[str, T]) -> T | None:
+    """The registry's entry for a choice, unless the choice is the user's own."""
+    return registry.get(choice) if isinstance(choice, str) else None
+
+
 def label(choice: Choice) -> str:
     """The name under which a choice appears in tables and files."""
     if isinstance(choice, str | PluginFile):
@@ -60,22 +73,20 @@ def label(choice: Choice) -> str:
     return getattr(choice, "__name__", type(choice).__name__)
 
 
-def resolve(kind: str, choice: Choice, built_in: Mapping[str, Any]) -> Any:
+def resolve(kind: str, choice: Choice, registry: Mapping[str, Any]) -> Any:
     """The built-in entry with that name, or else the user's own function or class."""
-    if isinstance(choice, str) and choice in built_in:
-        return built_in[choice]
-    return load(kind, choice, built_in)
+    return built_in(choice, registry) or load(kind, choice, registry)
 
 
-def load(kind: str, choice: Choice, built_in: Iterable[str]) -> Callable[..., Any]:
-    """The user's own function or class. `built_in` serves to suggest a name."""
+def load(kind: str, choice: Choice, names: Iterable[str]) -> Callable[..., Any]:
+    """The user's own function or class. The built-in `names` serve to suggest one."""
     if callable(choice):
         return choice
     if isinstance(choice, str) and is_file(choice):
         choice = PluginFile.read(choice)
     if isinstance(choice, str) and ":" not in choice:
         hint = " For your own, write file.py:name or module:name."
-        raise InputError(f"{unknown(kind, choice, built_in)}{hint}")
+        raise InputError(f"{unknown(kind, choice, names)}{hint}")
     home, _, name = str(choice).rpartition(":")
     try:
         module = choice.module() if isinstance(choice, PluginFile) else _import(home)

@@ -1,11 +1,23 @@
-"""What a job asks for, and what it is given. Amounts are parts (see `units.UNIT`)."""
+"""What a job asks for, what it is given, and what is free. Amounts are parts (`units.UNIT`)."""
 
+import math
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
 
 UNLIMITED = 2**60  # the CPUs or memory of a node that states none
 ANYWHERE = -1  # sets of nodes and of GPU ids are bitmasks, and this one has every bit
+Piece = tuple[int, int, int, int, int]  # node, GPU ids, gpu, mem, cpu
+Allocation = tuple[Piece, ...]  # in bundle order
+Layout = tuple[tuple[int, int], ...]  # node and whole GPUs, in bundle order; () is one node
+CLOSED = -1  # in place of a piece's GPU ids: the whole node takes no new work
+# The whole name must be understood: a MIG slice or an H100 NVL has other figures.
+_NAME = re.compile(
+    r"(?:NVIDIA)?(?:TESLA)?(?P<model>[VAH]100)"
+    r"(?:SXM[2-5]?|(?P<pcie>PCIE)|HBM[23]E?|M?(?P<memory>16|32|40|80)(?:GB?)?)*"
+)
 
 
 class Resources(NamedTuple):
@@ -20,10 +32,6 @@ class Resources(NamedTuple):
 
 
 Bundles = tuple[tuple[Resources, int], ...]  # each size of bundle with its count, largest first
-Piece = tuple[int, int, int, int, int]  # node, GPU ids, gpu, mem, cpu
-Allocation = tuple[Piece, ...]  # in bundle order
-Layout = tuple[tuple[int, int], ...]  # node and whole GPUs, in bundle order; () is one node
-CLOSED = -1  # in place of a piece's GPU ids: the whole node takes no new work
 
 
 def total_of(bundles: Bundles) -> Resources:
@@ -74,3 +82,92 @@ class Demand:
         if not self.alike:
             self.least = Resources(*map(min, zip(*(size for size, _ in self.bundles), strict=True)))
         self.lone = first if sizes == count == 1 and self.strategy.thorough else None
+
+
+class Hold:
+    """Resources that are out of use until a known or predicted time, in ticks."""
+
+    __slots__ = ("allocation", "until")
+
+    def __init__(self, allocation: Allocation, until: float = math.inf) -> None:
+        self.allocation = allocation
+        self.until = until
+
+
+class HoldListener(Protocol):
+    """Something that keeps its own record of holds."""
+
+    def add(self, hold: Hold) -> None: ...
+
+    def discard(self, hold: Hold) -> None: ...
+
+
+class Capacity(ABC):
+    """Free resources, on nodes or in a pool. Some may be withheld: absent, down or reserved."""
+
+    free_gpu: int
+
+    def __init__(self) -> None:
+        self.withheld: dict[Hold, None] = {}
+        self.listeners: list[HoldListener] = []  # told of what is withheld and restored
+
+    @abstractmethod
+    def place(self, demand: Demand) -> Allocation | None:
+        """Find room for all of the demand and take it, or change nothing."""
+
+    @abstractmethod
+    def fits(self, demand: Demand) -> bool:
+        """Whether `place` would succeed."""
+
+    @abstractmethod
+    def take(self, allocation: Allocation) -> None:
+        """Take exactly these resources."""
+
+    @abstractmethod
+    def release(self, allocation: Allocation) -> None:
+        """Give these resources back, which undoes `take` or `place`."""
+
+    def withhold(self, hold: Hold) -> Hold:
+        self.take(hold.allocation)
+        self.withheld[hold] = None
+        for listener in self.listeners:
+            listener.add(hold)
+        return hold
+
+    def restore(self, hold: Hold) -> None:
+        self.release(hold.allocation)
+        del self.withheld[hold]
+        for listener in self.listeners:
+            listener.discard(hold)
+
+
+@dataclass(frozen=True, slots=True)
+class GpuType:
+    """A GPU model. A figure that is None is unknown."""
+
+    name: str
+    tflops: float | None = None  # peak, dense, in 2-byte values
+    mem_gb: float | None = None
+    speed: float = 1.0  # divides the runtime of rows that have only a duration
+    link_gb_s: float | None = None  # to another GPU of its node, in one direction
+
+
+# From NVIDIA's data sheets. A bare name stands for the SXM board with the most memory.
+_SXM = {
+    "V100": GpuType("V100", tflops=125, mem_gb=32, link_gb_s=150),
+    "A100": GpuType("A100", tflops=312, mem_gb=80, link_gb_s=300),
+    "H100": GpuType("H100", tflops=989, mem_gb=80, link_gb_s=450),
+}
+_PCIE = {
+    "V100": GpuType("V100", tflops=112, mem_gb=32, link_gb_s=16),
+    "A100": GpuType("A100", tflops=312, mem_gb=80, link_gb_s=32),
+    "H100": GpuType("H100", tflops=756, mem_gb=80, link_gb_s=64),
+}
+
+
+def gpu_type(name: str) -> GpuType:
+    """The type with that name, with its published figures where they are built in."""
+    if not (match := _NAME.fullmatch(re.sub(r"[-_ ]", "", name.upper()))):
+        return GpuType(name)
+    known = (_PCIE if match["pcie"] else _SXM)[match["model"]]
+    return replace(known, name=name, mem_gb=int(match["memory"] or 0) or known.mem_gb)

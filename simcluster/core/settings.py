@@ -1,15 +1,214 @@
 """Every setting of a replay. The command line, Python and study files all use these names."""
 
+import re
+from collections.abc import Callable, Mapping
+from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
 
 from simcluster.core import plugins
 from simcluster.core.errors import InputError, unknown
-from simcluster.core.options import CommaSeparated, Duration, Seeded
-from simcluster.core.trace_options import TraceOptions
 from simcluster.core.units import parse_duration
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+Period = Annotated[Duration, Field(ge=1e-6)]
+
+
+def _split(value: object) -> object:
+    """Let a list be given as `a,b`, as `["a", "b"]`, or as a mix of the two."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [
+        part.strip() if isinstance(part, str) else part
+        for item in items
+        for part in (item.split(",") if isinstance(item, str) else [item])
+    ]
+
+
+CommaSeparated = BeforeValidator(_split)
+
+
+def flag(name: str) -> str:
+    """A setting's name on the command line."""
+    return "--" + name.replace("_", "-")
+
+
+class Options(BaseModel):
+    """Named values, each declared once with its default and its help."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        arbitrary_types_allowed=True,
+        use_attribute_docstrings=True,
+    )
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """Check the options that a user gave. A fault raises `InputError`, with the flag."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(_first_fault(error, cls, "setting", flag)) from None
+
+    @classmethod
+    def from_keys(cls, place: str, values: Mapping[str, Any], located: bool = True) -> Self:
+        """The same for the keys of a file or a text. `located` adds the way to a nested one."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(f"{place}: {_first_fault(error, cls, 'key', str, located)}") from None
+
+
+def _first_fault(
+    error: ValidationError,
+    model: type[BaseModel],
+    noun: str,
+    spell: Callable[[str], str],
+    located: bool = True,
+) -> str:
+    """One sentence for a fault that pydantic found, as in `nodes #2: gpus is ...`."""
+    # A misspelt key is also a missing one, and the misspelling says more.
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    steps = list(fault["loc"][:1] if spell is flag else fault["loc"])  # flags do not nest
+    name = str(steps.pop()) if steps and isinstance(steps[-1], str) else ""
+    way = "".join(f" #{step + 1}" if isinstance(step, int) else f", {step}" for step in steps)
+    where, key = f"{way[2:]}: " if way and located else "", name and spell(name)
+    if fault["type"] == "extra_forbidden":
+        return f"{where}{unknown(noun, name, _table_at(model, steps).model_fields)}"
+    if fault["type"] == "missing":
+        return f"{where}{key} is required."
+    if fault["type"] == "value_error":
+        return f"{where}{f'{key}: ' if key else ''}{fault['ctx']['error']}"
+    rule = {
+        "tuple_type": "must be a list, or tables headed [[like this]]",
+        "model_type": "must be a table",
+    }.get(fault["type"], re.sub(r"^\w+ should", "must", fault["msg"]))
+    return f'{where}{key or "it"} is "{fault["input"]}", but {rule}.'
+
+
+def _table_at(model: type[BaseModel], steps: list[int | str]) -> type[BaseModel]:
+    for step in steps:
+        if step in model.model_fields:
+            kinds = get_args(model.model_fields[str(step)].annotation)
+            model = next(it for it in kinds if isinstance(it, type) and issubclass(it, BaseModel))
+    return model
+
+
+class Seeded(Options):
+    """Options that involve chance."""
+
+    seed: int = Field(0, ge=0)
+    """Seed of every random choice."""
+
+
+def _texts(value: object) -> object:
+    """Let one entry stand for a list of one, and `{"a": "b"}` for `["a=b"]`."""
+    if isinstance(value, Mapping):
+        return [f"{name}={source}" for name, source in value.items()]
+    return [value] if isinstance(value, str) else value
+
+
+def _moment(value: object) -> object:
+    """A date or a length of time as text, which is read once the trace's clock is known."""
+    if isinstance(value, date):
+        return value.isoformat()
+    if hasattr(value, "total_seconds"):
+        return str(value.total_seconds())
+    return str(value)
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+Moment = Annotated[str, BeforeValidator(_moment)]
+
+
+class ReadOptions(Options):
+    """How a file becomes a canonical frame."""
+
+    format: str | None = None
+    """canonical, sacct, swf, helios, acme, pai, pai-raw, openb, spot, philly or tiresias. By
+    default it is found from the content."""
+
+    fields: Annotated[tuple[str, ...], CommaSeparated] = ()
+    """The names of the columns of a file that has no header, as in JobID,User,Submit."""
+
+    column: Texts = ()
+    """Take a column from another, with its unit if need be: submit_time=Submitted,
+    duration=Runtime:ms. NAME= ignores a column. May be repeated."""
+
+    decimal: Literal["point", "comma"] | None = None
+    """point or comma: the decimal mark, where the file's numbers leave it open (1,234)."""
+
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """dmy, mdy or ymd: the order of a date's parts, where the file leaves it open (03/04/2024)."""
+
+    skip_invalid: bool = False
+    """Leave malformed rows out, and count them, instead of stopping at the first."""
+
+
+class CutOptions(Seeded):
+    """Which jobs of a canonical frame are kept, and when they arrive. They apply in this order."""
+
+    since: Moment | None = None
+    """Keep jobs submitted from this date on, or from this long after the first (7d)."""
+
+    until: Moment | None = None
+    """Keep jobs submitted before this date, or before this long after the first (14d)."""
+
+    where: Texts = ()
+    """Keep jobs that meet a condition: 'num_gpu>=1', 'duration<2h', 'vc in a,b'. May be
+    repeated."""
+
+    limit: int | None = Field(None, ge=1)
+    """Keep only the first so many jobs."""
+
+    sample: int | None = Field(None, ge=1)
+    """Keep so many jobs, drawn at random by --seed."""
+
+    arrival_rate: float | None = Field(None, ge=1e-6, le=1e12)
+    """Replace the submit times: so many jobs arrive together each minute, in their order."""
+
+    arrival_scale: float = Field(1.0, ge=1e-6, le=1e12)
+    """Multiply the load by this: at 2, jobs arrive twice as fast."""
+
+    @property
+    def changes_load(self) -> bool:
+        """Whether the jobs meet another queue than the one in which their waits were recorded."""
+        return bool(self.sample or self.arrival_rate or self.arrival_scale != 1)
+
+
+class TraceOptions(CutOptions, ReadOptions):
+    """The options of `read_trace`, and of every command that takes a trace."""
+
+
+class GenerateOptions(Seeded):
+    """The options of `generate`."""
+
+    jobs: int = Field(2000, ge=1, le=10_000_000)
+    """How many jobs to make."""
+
+    cluster: str = "16x8"
+    """The cluster that the jobs are sized for, in any form that run takes."""
+
+    load: float = Field(0.9, ge=1e-6, le=1e6)
+    """GPU time asked for, over the GPU time that the cluster has from the first submission to the
+    last. Above 1, the queue keeps growing."""
+
+    users: int = Field(20, ge=1, le=1_000_000)
+    """How many users submit jobs."""
+
+    training: bool = False
+    """Let large jobs describe their training (steps, stages, ...), so that bubbles show."""
 
 
 def _choice(value: object) -> plugins.Choice:
@@ -39,7 +238,6 @@ def _checkpoint(value: Any) -> str | float:
 
 Choice = Annotated[plugins.Choice, PlainValidator(_choice)]
 PathText = Annotated[str, BeforeValidator(_path)]
-Period = Annotated[Duration, Field(ge=1e-6)]
 
 
 class ReplayOptions(Seeded):
@@ -49,8 +247,7 @@ class ReplayOptions(Seeded):
     """20x8 (nodes x GPUs), 20x8,cpus=96,mem_gb=768,type=A100, pool:176, or a .toml or .csv file."""
 
     policy: Choice = "fifo"
-    """Queue order: fifo, sjf, mean, moving-average, harmonic, harmonic-rate, qssf, requested,
-    column:NAME, fair-share, priority, srtf, las, or your own file.py:name."""
+    """Queue order: column:NAME, your own file.py:name, or a built-in policy."""
 
     dispatch: Choice = "greedy"
     """Who may pass a job that does not fit: greedy (anyone), strict (nobody) or easy (backfill)."""
@@ -130,7 +327,7 @@ class ReplayOptions(Seeded):
     """Record each running job's estimated and true remaining time this often."""
 
     warmup: Duration = 0.0
-    """Leave jobs that arrive this soon after the first out of the JCT and wait figures."""
+    """Leave jobs that arrive this soon after the first out of the JCT and wait metrics."""
 
     @model_validator(mode="after")
     def _young_daly_has_its_inputs(self) -> Self:

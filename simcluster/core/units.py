@@ -2,14 +2,35 @@
 
 import math
 import re
+from typing import Literal
 
 from simcluster.core.errors import InputError
+
+Unit = Literal["seconds", "gpu_seconds", "share", "number"]  # of a metric
 
 SECOND = 1_000_000  # ticks of the engine's clock
 UNIT = 10_000  # parts of one GPU, CPU or GB
 MAX_SECONDS = 10**11  # some 3,000 years: sums of a few such times still fit 64-bit ticks
 
-SECONDS_IN = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+# Every unit of time, under each of its spellings.
+SECONDS_IN = {
+    spelling: seconds
+    for spellings, seconds in (
+        ("ns", 1e-9),
+        ("us", 1e-6),
+        ("ms", 1e-3),
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", MINUTE),
+        ("h hr hrs hour hours", HOUR),
+        ("d day days", DAY),
+        ("w week weeks", 7 * DAY),
+    )
+    for spelling in spellings.split()
+}
+# The units in which times are shown, each from so many seconds on.
+_SHOWN_FROM = {"d": 3 * DAY, "h": HOUR, "min": 2 * MINUTE, "s": 0}
 _DURATION = re.compile(r"(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*(us|ms|[smhdw])?", re.ASCII)
 
 
@@ -33,12 +54,16 @@ def parse_duration(value: object) -> float:
     return seconds
 
 
+def time_unit(seconds: float) -> str:
+    """The unit that suits a time of this size."""
+    return next((unit for unit, least in _SHOWN_FROM.items() if abs(seconds) >= least), "s")
+
+
 def format_duration(seconds: float) -> str:
     """A time for people to read, in the unit that suits it."""
-    for unit, size, least in (("d", 86400, 3 * 86400), ("h", 3600, 3600), ("min", 60, 120)):
-        if abs(seconds) >= least:
-            return f"{seconds / size:,.1f} {unit}"
-    return f"{seconds:.3g} s"
+    if (unit := time_unit(seconds)) == "s":
+        return f"{seconds:.3g} s"
+    return f"{seconds / SECONDS_IN[unit]:,.1f} {unit}"
 
 
 def ticks(seconds: float) -> int:

@@ -1,57 +1,183 @@
-"""Turning a request into a demand for some queue, or into the reason why it can never run."""
+"""What each row asks of the cluster: a demand for some queue, or why it can never run."""
 
+import math
 from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
-from simcluster.cluster.build import empty_capacity, nodes_by_partition, nodes_by_type
-from simcluster.cluster.bundles import cuts, equal_bundles
-from simcluster.cluster.groups import Group
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from simcluster.cluster.availability import Availability
+from simcluster.cluster.groups import empty_capacity, nodes_by_partition, nodes_by_type
 from simcluster.cluster.index import mask_of
 from simcluster.cluster.nodes import Nodes
+from simcluster.cluster.placement import (
+    STRATEGIES,
+    built_in_strategy,
+    cuts,
+    equal_bundles,
+    find_strategy,
+)
+from simcluster.cluster.pool import Pool
 from simcluster.cluster.spec import ClusterSpec
-from simcluster.cluster.strategies import STRATEGIES, built_in_strategy, find_strategy
-from simcluster.cluster.timeline import Part
-from simcluster.core.resources import ANYWHERE, Bundles, Demand, Resources, Strategy
+from simcluster.core.errors import InputError, counted, unknown
+from simcluster.core.job import Attempt
+from simcluster.core.resources import ANYWHERE, Allocation, Bundles, Demand, Resources, Strategy
 from simcluster.core.settings import Settings
-from simcluster.core.units import UNIT
-from simcluster.engine.pacing import Pacing, Refusals, layout_of
-from simcluster.engine.requests import Request, Requests
+from simcluster.core.units import UNIT, parts
+from simcluster.engine.nodes import Cluster
+from simcluster.engine.runtime import Refusals, RuntimeModel, layout_of
 from simcluster.scheduling.limits import Cap
+from simcluster.scheduling.state import QueueScope
+
+_MANY_VARIANTS = 32  # of CPUs and memory, past which jobs that are otherwise alike share a bucket
 
 Verdict = Demand | str  # or the cause of infeasibility
 
 
-class Admission:
-    """Queues are numbered: those of the partitions, those of the reservations, then `unplaced`."""
+class JobRequest(NamedTuple):
+    """A row's wishes. Those that the cluster has no notion of are 0 or empty."""
 
-    def __init__(
-        self,
-        requests: Requests,
-        spec: ClusterSpec,
-        settings: Settings,
-        pacing: Pacing,
-        reservations: dict[str, Group],
-        caps: list[Cap],
-    ) -> None:
-        self._requests, self._pacing = requests, pacing
+    total: Resources
+    cpus: int  # to cut it by, even where they are not limited
+    instances: int
+    placement: str
+    gpu_type: str
+    vc: str
+    reservation: str
+
+
+class Requests:
+    def __init__(self, trace: pd.DataFrame, spec: ClusterSpec) -> None:
+        self.warnings: list[str] = []
+        self._trace = trace
+        machines = [spec.pool] if spec.pool else [it for it in spec.nodes if it.count]
+        self._limits_cpu = any(it.cpus is not None for it in machines)
+        limits_mem = any(it.mem_gb is not None for it in machines)
+        self._gpu = trace["num_gpu"].to_numpy()
+        self._mem = trace["mem_gb"].to_numpy() * limits_mem
+        cut_by_cpus = (self._gpu == 0) & (self._mem > 0)
+        self._cpu = trace["num_cpu"].to_numpy() * (cut_by_cpus | self._limits_cpu)
+        self._instances = np.zeros(len(trace))
+        if "num_inst" in trace and not spec.pool:
+            self._instances = trace["num_inst"].fillna(0).to_numpy()
+        self._texts = {
+            "placement": self._text("placement", None if spec.nodes else "is a pool"),
+            "gpu_type": self._text(
+                "gpu_type", None if any(it.type for it in machines) else "states no GPU types"
+            ),
+            "vc": self._text(
+                "vc", None if any(it.vc for it in spec.nodes) else "states no partitions"
+            ),
+            "reservation": self._text(
+                "reservation", None if spec.reservations else "states no reservations"
+            ),
+        }
+        self._check_placements()
+        texts = [column for column in self._texts.values() if column is not None]
+        kinds = _numbered([self._gpu, self._instances, *texts])
+        self.numbers = _numbered([kinds, self._cpu, self._mem])
+        self.repeats = np.bincount(self.numbers) > 1
+        kind_of = np.zeros(len(self.repeats), dtype=np.intp)
+        kind_of[self.numbers] = kinds
+        self.varied = (np.bincount(kind_of) > _MANY_VARIANTS)[kind_of]
+
+    def _text(self, name: str, why_not: str | None) -> NDArray[Any] | None:
+        if name not in self._trace or not (self._trace[name] != "").any():
+            return None
+        if why_not:
+            self.warnings.append(f"The trace's {name} column is ignored: the cluster {why_not}.")
+        return None if why_not else self._trace[name].to_numpy(object)
+
+    def _check_placements(self) -> None:
+        """A row may name only a built-in strategy: a trace must not be able to run code."""
+        for name in self.values("placement"):
+            if name and built_in_strategy(name) is None:
+                rows = self._trace[self._trace["placement"] == name]
+                raise InputError(
+                    f'job "{rows["job_id"].iloc[0]}": {unknown("placement", name, STRATEGIES)} '
+                    f"This fault is in {counted(len(rows), 'row')}."
+                )
+
+    def values(self, name: str) -> list[str]:
+        """The distinct cells of a text column that is in force."""
+        column = self._texts[name]
+        return [""] if column is None else list(pd.unique(column))
+
+    @property
+    def unplaced(self) -> NDArray[np.bool_]:
+        """The rows that ask for nothing that the cluster limits."""
+        return np.asarray((self._gpu == 0) & (self._mem == 0) & (self._cpu == 0))
+
+    @property
+    def rounded_up(self) -> NDArray[np.bool_]:
+        """The rows whose bundles would have a fraction of a GPU beyond a whole one."""
+        each = np.round(self._gpu / np.maximum(self._instances, 1), 4)
+        return np.asarray((each > 1) & (each % 1 > 0))
+
+    def __getitem__(self, row: int) -> JobRequest:
+        cpu = parts(self._cpu.item(row))
+        return JobRequest(
+            Resources(
+                parts(self._gpu.item(row)), parts(self._mem.item(row)), cpu * self._limits_cpu
+            ),
+            cpu,
+            int(self._instances.item(row)),
+            *("" if column is None else column.item(row) for column in self._texts.values()),
+        )
+
+
+def _numbered(columns: list[NDArray[Any]]) -> NDArray[np.intp]:
+    """A number for each distinct combination of the columns' cells, from 0."""
+    numbers, _ = pd.factorize(columns[0])
+    for column in columns[1:]:
+        if (column != column[0]).any():
+            codes, values = pd.factorize(column)
+            numbers, _ = pd.factorize(numbers * len(values) + codes)
+    return numbers
+
+
+class Admission:
+    """Sorts rows into `queues`: the partitions', the reservations', then one for the unplaced."""
+
+    def __init__(self, trace: pd.DataFrame, settings: Settings, cluster: Cluster) -> None:
+        spec = cluster.spec
+        self.requests = Requests(trace, spec)
+        self.numbers = self.requests.numbers
+        self.runtimes = RuntimeModel(trace, spec, settings)
         self._strategy = find_strategy(settings.placement)
         self._singly = settings.bundles == "gpu"
         self._empty = empty_capacity(spec)  # every node that is present, or still to come
         self._types, self._partitions = nodes_by_type(spec), nodes_by_partition(spec)
         self._with_gpus = mask_of(at for at, machine in enumerate(spec.machines) if machine.gpus)
-        self._caps = caps
-        self.partition_nodes = self._separate_nodes()
-        self.partitions = len(self.partition_nodes)
-        self.reserved = {
-            name: (number, Nodes(group.inside.sizes, group.inside.labels))
-            for number, (name, group) in enumerate(reservations.items(), self.partitions)
+        self.caps = [
+            Cap(
+                limit.per,
+                math.inf if limit.gpus is None else parts(limit.gpus),
+                math.inf if limit.jobs is None else limit.jobs,
+            )
+            for limit in spec.limits
+        ]
+        self._partition_nodes = self._separate_nodes()
+        self.queues = [QueueScope(cluster.capacity, nodes) for nodes in self._partition_nodes]
+        self.reservations = dict(enumerate(cluster.reservations.values(), len(self.queues)))
+        self._reserved = {
+            name: (queue, Nodes(group.inside.sizes, group.inside.labels))
+            for name, (queue, group) in zip(
+                cluster.reservations, self.reservations.items(), strict=True
+            )
         }
-        self.unplaced = self.partitions + len(self.reserved)
+        self.queues += [QueueScope(group.inside) for group in self.reservations.values()]
+        self._unplaced = len(self.queues)
+        if self.requests.unplaced.any():
+            self.queues.append(QueueScope(Pool(Resources()), unplaced=True))
         self._ended: set[str] = set()
         self.verdicts: dict[object, Verdict] = {}
 
     def _separate_nodes(self) -> list[int]:
         """The nodes of each queue. Partitions that share a node share a queue."""
-        if not self._partitions or "" in self._requests.values("vc"):
+        if not self._partitions or "" in self.requests.values("vc"):
             return [ANYWHERE]
         separate: list[int] = []
         for nodes in self._partitions.values():
@@ -59,8 +185,15 @@ class Admission:
             separate = [other for other in separate if not other & nodes] + [joined]
         return sorted(separate, key=lambda nodes: nodes & -nodes)
 
-    def part_gone(self, part: Part) -> None:
-        self._empty.take(part.closure)
+    def on_cluster(self, attempt: Attempt) -> Allocation:
+        """Where an attempt is, in the cluster's own node numbers and GPU ids."""
+        if (queue := attempt.job.demand.queue) == self._unplaced:
+            return ()
+        group = self.reservations.get(queue)
+        return group.outside(attempt.allocation) if group else attempt.allocation
+
+    def node_gone(self, plan: Availability) -> None:
+        self._empty.take(plan.closure)
         self.verdicts.clear()
 
     def reservation_over(self, name: str) -> None:
@@ -69,56 +202,56 @@ class Admission:
 
     def judge(self, row: int) -> Verdict:
         """What a row comes to now. `verdicts` has it under the request's number, unless refused."""
-        number = self._requests.numbers.item(row)
+        number = self.requests.numbers.item(row)
         refusals: Refusals = ()
-        if self._pacing.may_refuse(row):
-            usable = self._allowed(self._requests[row]) & self._with_gpus
-            refusals = self._pacing.refusals(
+        if self.runtimes.may_refuse(row):
+            usable = self._allowed(self.requests[row]) & self._with_gpus
+            refusals = self.runtimes.refusals(
                 row, (n for n, it in self._types.items() if it & usable)
             )
         key = (number, refusals) if refusals else number
         if (verdict := self.verdicts.get(key)) is None:
-            verdict = self._judge(self._requests[row], dict(refusals))
-            if isinstance(verdict, Demand) and self._requests.varied.item(number):
+            verdict = self._judge(self.requests[row], dict(refusals))
+            if isinstance(verdict, Demand) and self.requests.varied.item(number):
                 sizes = tuple((bundle.gpu, count) for bundle, count in verdict.bundles)
                 verdict.family = (sizes, verdict.strategy, verdict.allowed)
-            if self._requests.repeats.item(number):
+            if self.requests.repeats.item(number):
                 self.verdicts[key] = verdict
         return verdict
 
-    def _judge(self, request: Request, refusals: dict[str | None, str]) -> Verdict:
+    def _judge(self, request: JobRequest, refusals: dict[str | None, str]) -> Verdict:
         strategy = built_in_strategy(request.placement) or self._strategy
         verdict: Verdict
         if not any(request.total):
-            verdict = Demand(((request.total, 1),), strategy, queue=self.unplaced)
+            verdict = Demand(((request.total, 1),), strategy, queue=self._unplaced)
         elif refusals and not self._with_gpus & ~sum(self._types[name] for name in refusals):
             verdict = " and ".join(refusals.values())
         elif self._is_reserved(request):
             verdict = self._in_reservation(request, strategy)
         else:
-            verdict = self._on_cluster(request, strategy, refusals)
+            verdict = self._in_partition(request, strategy, refusals)
         gpu = verdict.gpu if isinstance(verdict, Demand) else 0
-        if any(gpu > cap.gpu or not cap.jobs for cap in self._caps):
+        if any(gpu > cap.gpu or not cap.jobs for cap in self.caps):
             return "the request alone is over a limit"
         return verdict
 
-    def _in_reservation(self, request: Request, strategy: Strategy) -> Verdict:
-        if request.reservation not in self.reserved:
+    def _in_reservation(self, request: JobRequest, strategy: Strategy) -> Verdict:
+        if request.reservation not in self._reserved:
             return "the cluster has no reservation of that name"
-        queue, inside = self.reserved[request.reservation]
+        queue, inside = self._reserved[request.reservation]
         for bundles in self._cuts(request, inside.sizes):
             if inside.fits(demand := Demand(bundles, strategy, queue=queue)):
                 return self._with_fewest(demand)
         return "the request does not fit its reservation"
 
-    def _on_cluster(
-        self, request: Request, strategy: Strategy, refusals: dict[str | None, str]
+    def _in_partition(
+        self, request: JobRequest, strategy: Strategy, refusals: dict[str | None, str]
     ) -> Verdict:
         if request.vc and request.vc not in self._partitions:
             return "the cluster has no partition of that name"
         if not (allowed := self._allowed(request)):
             return "no node that the job may use has that GPU type"
-        queue = next(at for at, nodes in enumerate(self.partition_nodes) if nodes & allowed)
+        queue = next(at for at, nodes in enumerate(self._partition_nodes) if nodes & allowed)
         allowed &= ~sum(self._types[name] for name in refusals)
         if refusals and not allowed & self._with_gpus:
             return " and ".join(refusals.values())
@@ -130,7 +263,7 @@ class Admission:
                 return self._with_fewest(demand)
         return self._why_not(request.total, allowed)
 
-    def _allowed(self, request: Request) -> int:
+    def _allowed(self, request: JobRequest) -> int:
         """The nodes of its partition and GPU type. A reservation may lie anywhere."""
         if self._is_reserved(request):
             return ANYWHERE
@@ -142,17 +275,17 @@ class Admission:
             )
         return allowed
 
-    def _is_reserved(self, request: Request) -> bool:
+    def _is_reserved(self, request: JobRequest) -> bool:
         return bool(request.reservation) and request.reservation not in self._ended
 
-    def _cuts(self, request: Request, sizes: Iterable[Resources]) -> Iterator[Bundles]:
+    def _cuts(self, request: JobRequest, sizes: Iterable[Resources]) -> Iterator[Bundles]:
         if request.instances:
             return iter([equal_bundles(request.total, request.instances)])
         widest = max(size.gpu if request.total.gpu else size.cpu for size in sizes)
         return cuts(request.total, request.cpus, UNIT if self._singly else widest)
 
     def _with_fewest(self, demand: Demand) -> Demand:
-        if demand.lone and self._pacing.one_type:
+        if demand.lone and self.runtimes.one_type:
             demand.fewest = ((0, demand.gpu // UNIT),)
             return demand
         packed = Demand(demand.bundles, STRATEGIES["pack"], demand.allowed)

@@ -19,28 +19,48 @@ class Phase:
     TIMEOUTS: Final = EventPriority(6)
 
 
-class Alarm(Event):
-    """A timeout that its maker schedules, and so gives a phase."""
+class PhasedTimeout(Event):
+    """A timeout that its maker schedules, and so gives a phase.
+
+    SimPy's own has a fixed priority, so this sets the two private fields that SimPy's sets. That
+    is why pyproject.toml bounds SimPy's version: see tests/engine/test_simulation.py.
+    """
 
     def __init__(self, env: Environment, value: Any = None) -> None:
         self.env, self.callbacks, self._ok, self._value = env, [], True, value
 
 
+class Wakeup(PhasedTimeout):
+    """Calls for one pass later in this instant, however many things call for it."""
+
+    _requested = False
+
+    def request(self) -> None:
+        if not self._requested:
+            self._requested = True
+            self.env.schedule(self, Phase.PASS)
+
+    def reset(self) -> None:
+        """Make it ready for the next request. One event serves a whole run, to save making more."""
+        self._requested = False
+        self.callbacks = []
+
+
 class Clock:
-    """A replay's time, in ticks from the first submission."""
+    """The one clock of a replay: SimPy's, which counts ticks from the first submission."""
 
     def __init__(self, env: Environment) -> None:
         self.env = env
 
     @property
     def now(self) -> int:
-        return int(self.env.now)
+        return self.env.now  # type: ignore[return-value]  # every delay is a whole number
 
     def at(self, time: float, phase: EventPriority) -> Event:
         """An event for a process to wait for."""
-        alarm = Alarm(self.env)
-        self.env.schedule(alarm, phase, time - self.env.now)
-        return alarm
+        timeout = PhasedTimeout(self.env)
+        self.env.schedule(timeout, phase, int(time) - self.env.now)
+        return timeout
 
     def call_at(self, time: float, phase: EventPriority, action: Callable[[], None]) -> None:
         self.at(time, phase).callbacks.append(lambda _: action())
@@ -61,26 +81,7 @@ class BorrowedClock(Clock):
         return round((self.env.now - self._origin) * SECOND)
 
     def at(self, time: float, phase: EventPriority) -> Event:
-        alarm = Alarm(self.env)
+        timeout = PhasedTimeout(self.env)
         delay = 0 if time == self.now else self._origin + time / SECOND - self.env.now
-        self.env.schedule(alarm, URGENT, delay)
-        return alarm
-
-
-class Bell(Alarm):
-    """Wakes a process once in a phase of this instant, however often it is rung."""
-
-    def __init__(self, env: Environment, phase: EventPriority) -> None:
-        super().__init__(env)
-        self._phase = phase
-        self._rung = False
-
-    def ring(self) -> None:
-        if not self._rung:
-            self._rung = True
-            self.env.schedule(self, self._phase)
-
-    def reset(self) -> None:
-        """Make it ready for the next ring. One event serves a whole run, to save making more."""
-        self._rung = False
-        self.callbacks = []
+        self.env.schedule(timeout, URGENT, delay)
+        return timeout

@@ -1,217 +1,325 @@
-"""The life of a job: it waits, runs, and completes or is evicted and waits again."""
+"""The life of a job: it arrives, waits, runs, and completes or is evicted and waits again."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Container, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
-from simpy import Event
+import numpy as np
+from numpy.typing import NDArray
+from simpy.events import ProcessGenerator
 
-from simcluster.core.job import Attempt, Job, Past
-from simcluster.core.resources import Allocation, Demand
+from simcluster.cluster.availability import last_dated
+from simcluster.cluster.groups import Group
+from simcluster.core.job import Attempt, Job, JobListener, Reason, SavedProgress, hook
+from simcluster.core.resources import Capacity, Demand
 from simcluster.core.units import SECOND, ticks
-from simcluster.engine.clock import Alarm, Bell, Phase
-from simcluster.engine.logbook import Unfinished
-from simcluster.engine.pacing import layout_of
-from simcluster.engine.site import Reason
-from simcluster.engine.stage import Stage
-from simcluster.scheduling.checkpoints import Spent
-from simcluster.scheduling.state import Observer
+from simcluster.engine.admission import Admission
+from simcluster.engine.clock import Phase, PhasedTimeout, Wakeup
+from simcluster.engine.nodes import Cluster, Node
+from simcluster.engine.records import STALLED, Records, Unfinished
+from simcluster.engine.runtime import layout_of
+from simcluster.scheduling.checkpoints import VICTIMS, Spent
+from simcluster.scheduling.history import Owners
+from simcluster.scheduling.scheduler import Scheduler
+from simcluster.scheduling.state import ReplayState
 
-_REPORT_EVERY = 4096  # outcomes
-
-
-def _hooks(observers: list[Observer], name: str) -> list[Callable[..., None]]:
-    idle = getattr(Observer, name)
-    return [getattr(it, name) for it in observers if getattr(type(it), name) is not idle]
+_CHUNK = 8192  # rows turned into Python numbers at a time
+_REPAIRS = 100  # with no start in so many repair times, a failing cluster has stalled
 
 
 class Jobs:
-    """A running job is one timeout, which an eviction leaves to fire unheeded.
+    """All the jobs of a replay. This is the cluster's `NodeListener`.
 
-    That does all that a process would, since an eviction has to be settled on the spot anyway.
+    A running job is one timeout, which an eviction leaves to fire unheeded. That does all that a
+    process would, since an eviction has to be settled on the spot anyway.
     """
 
-    def __init__(self, stage: Stage, bell: Bell, on_progress: Callable[[int], None] | None) -> None:
-        self._stage, self._bell, self._on_progress = stage, bell, on_progress
-        self._env, self._state, self._rules = stage.clock.env, stage.state, stage.rules
-        self._schedulers, self._logbook = stage.schedulers, stage.logbook
-        self._checkpoints = stage.rules.checkpoints
-        self._fixed = stage.pacing.fixed >= 0
-        self._any_paced = not self._fixed.all()
-        self._groups = dict(enumerate(stage.site.reservations.values(), stage.admission.partitions))
-        observers = stage.rules.observers
+    def __init__(
+        self,
+        state: ReplayState,
+        cluster: Cluster,
+        admission: Admission,
+        scheduler: Scheduler,
+        records: Records,
+        wakeup: Wakeup,
+    ) -> None:
+        self._state, self._cluster, self._admission = state, cluster, admission
+        self._scheduler, self._records, self._wakeup = scheduler, records, wakeup
+        self._clock, self._env = cluster.clock, cluster.clock.env
+        self._checkpoints, self._runtimes = state.checkpoints, admission.runtimes
+        self._any_runtime_varies = bool((self._runtimes.fixed < 0).any())
+        self._estimator = estimator = scheduler.estimator
         self._on_submit, self._on_start, self._on_stop = (
-            _hooks(observers, name) for name in ("on_submit", "on_start", "on_stop")
+            hook(estimator.source if estimator else JobListener(), name)
+            for name in ("on_submit", "on_start", "on_stop")
         )
-        self._learns = stage.rules.learns or stage.own_dispatch
-        self._keys_move = not stage.rules.fixed
+        self._learns = scheduler.needs_history or bool(estimator and estimator.needs_history)
+        self._demands_outdated = False
+        self.timeouts = Timeouts(self, state, cluster, wakeup)
+        self.waiting: dict[Job, None] = {}
         self.starts = 0
-        self.open = len(stage.trace)  # jobs without an outcome
-        self.unstarted: set[int] = set()  # of those, the ones that may still time out
-        self.done = Event(self._env)
+        self.open = len(state.trace)  # jobs without an outcome
+        self.all_arrived = False
 
-    def arrive(self, job: Job) -> None:
-        for hook in self._on_submit:
-            hook(job)
-        scheduler = self._schedulers[job.demand.queue]
-        scheduler.arrived.append(job)
-        scheduler.due = True
+    # Arriving and waiting
 
-    def demand_of(self, row: int) -> tuple[Demand, int] | None:
+    def arrivals(self, submits: NDArray[np.int64], owners: Owners) -> ProcessGenerator:
+        """The process that submits each row at its time."""
+        env, verdicts, max_waits = self._env, self._admission.verdicts, self.timeouts.max_waits
+        columns = (owners.users, owners.groups, submits, self._runtimes.fixed)
+        timeout, now = PhasedTimeout(env), -1
+        for row, user, group, submit, runtime, request in _rows(*columns, self._admission.numbers):
+            if submit != now:
+                timeout.callbacks = []  # so that one event serves for every arrival
+                env.schedule(timeout, Phase.ARRIVALS, submit - max(now, 0))
+                yield timeout
+                now = submit
+                self._wakeup.request()
+            demand = verdicts.get(request)
+            if runtime < 0 or not isinstance(demand, Demand):
+                if (admitted := self._admit(row)) is None:
+                    continue
+                demand, runtime = admitted
+            job = Job(row, user, group, submit, runtime, demand)
+            if max_waits:
+                self.timeouts.watch(job, max_waits[row])
+            self.waiting[job] = None
+            self._scheduler.submit(job)
+            if self._on_submit:
+                self._on_submit(job)
+        self.all_arrived = True
+
+    def _admit(self, row: int) -> tuple[Demand, int] | None:
         """A row's demand and its runtime on the fewest nodes. With none, it is now infeasible."""
-        pacing, verdict = self._stage.pacing, self._stage.admission.judge(row)
-        runtime = pacing.fixed.item(row)
+        verdict, runtime = self._admission.judge(row), self._runtimes.fixed.item(row)
         if isinstance(verdict, str):
-            self.give_up(row, "infeasible", verdict, runtime)
+            self._give_up(row, "infeasible", verdict, runtime)
             return None
         if runtime < 0:
-            runtime = ticks(pacing.pace(row, verdict.fewest, verdict.fewest).runtime)
+            runtime = ticks(self._runtimes.runtime(row, verdict.fewest, verdict.fewest).seconds)
         return verdict, runtime
 
-    def requeue(self, job: Job) -> None:
-        """Put a job back in line, on whatever the cluster can still offer it."""
-        if planned := self.demand_of(job.index):
-            job.demand, job.runtime = planned
-            scheduler = self._schedulers[job.demand.queue]
-            scheduler.arrived.append(job)
-            scheduler.due = True
-        self._bell.ring()
+    def _requeue(self, job: Job) -> None:
+        """Let a job wait again, for whatever the cluster can still offer it."""
+        if admitted := self._admit(job.index):
+            job.demand, job.runtime = admitted
+            self.waiting[job] = None
+            self._scheduler.submit(job)
 
-    def begin(self, attempt: Attempt) -> None:
-        """Apply a start that a pass has decided on."""
+    def review_demands(self) -> None:
+        """Move each waiting job whose demand is out of date, or find it infeasible."""
+        if self._demands_outdated:
+            self._demands_outdated = False
+            for job in self._waiting_by_queue():
+                new, old = self._admission.judge(job.index), job.demand
+                if isinstance(new, str):
+                    self.turn_away(job, "infeasible", new, self._clock.now)
+                elif (new.queue, new.bundles, new.fewest) != (old.queue, old.bundles, old.fewest):
+                    self._withdraw(job)
+                    self._requeue(job)
+
+    def turn_away(self, job: Job, outcome: str, cause: str, time: int) -> None:
+        """End a waiting job's wait."""
+        self._withdraw(job)
+        self._records.unfinished.append(Unfinished(job.index, outcome, cause, time, job.runtime))
+        self.open -= 1
+
+    def turn_all_away(self, outcome: str, cause: str, time: int) -> None:
+        for job in self._waiting_by_queue():
+            self.turn_away(job, outcome, cause, time)
+
+    def _withdraw(self, job: Job) -> None:
+        del self.waiting[job]
+        self._scheduler.withdraw(job)
+
+    def _waiting_by_queue(self) -> list[Job]:
+        return sorted(self.waiting, key=lambda job: (job.demand.queue, job.index))
+
+    def _give_up(self, row: int, outcome: str, cause: str, runtime: int) -> None:
+        self._records.unfinished.append(Unfinished(row, outcome, cause, self._clock.now, runtime))
+        self.open -= 1
+
+    # Running
+
+    def start(self, attempt: Attempt) -> None:
+        """Apply a start that the scheduler has decided on."""
         job = attempt.job
+        del self.waiting[job]
         attempt.number = self.starts
         self.starts += 1
-        attempt.pace, span = None, job.runtime
-        if self._any_paced and not self._fixed.item(job.index):
-            layout = layout_of(self._outside(attempt))
-            attempt.pace = self._stage.pacing.pace(job.index, layout, job.demand.fewest)
-            span = ticks(attempt.pace.runtime)
+        allocation = self._admission.on_cluster(attempt) if job.demand.queue else attempt.allocation
+        attempt.timing, span = None, job.runtime
+        if self._any_runtime_varies and self._runtimes.fixed.item(job.index) < 0:
+            layout = layout_of(allocation)
+            attempt.timing = self._runtimes.runtime(job.index, layout, job.demand.fewest)
+            span = ticks(attempt.timing.seconds)
         attempt.runtime = span
-        if job.past or self._checkpoints.periodic:
-            span -= job.past.done(span) if job.past else 0
-            span = self._checkpoints.span(span, job.past, attempt.node_count)
+        if job.progress or self._checkpoints.periodic:
+            span -= job.progress.done(span) if job.progress else 0
+            span = self._checkpoints.span(span, job.progress, attempt.node_count)
         attempt.end = attempt.start + span
-        alarm = Alarm(self._env, attempt)
-        alarm.callbacks.append(self._complete)
-        self._env.schedule(alarm, Phase.ENDS, span)
+        timeout = PhasedTimeout(self._env, attempt)
+        timeout.callbacks.append(self._complete)
+        self._env.schedule(timeout, Phase.ENDS, span)
 
         self._state.running[attempt] = None
-        for hook in self._on_start:
-            hook(attempt)
-        if self._keys_move:
-            self._rules.lanes.touch(job)
-        if self.unstarted:
-            self.unstarted.discard(job.index)
-        if self._rules.estimator and not job.past:
-            self._logbook.estimates.extend((job.index, attempt.estimate))
-        if preemptor := self._schedulers[job.demand.queue].preemptor:
-            preemptor.add(attempt)
-            self._watch_rank(attempt)
+        self._records.started(attempt, allocation)
+        if self._estimator and not job.progress:
+            self._records.estimated(job.index, attempt.estimate)
+        if self._on_start:
+            self._on_start(attempt)
 
-    def _watch_rank(self, attempt: Attempt) -> None:
-        time = self._rules.policy.next_change(attempt)
-        if time is not None and time < attempt.end:
-            self._stage.clock.call_at(time, Phase.NODES, partial(self._demote, attempt, time))
-
-    def _demote(self, attempt: Attempt, time: int) -> None:
-        if attempt in self._state.running:
-            self._state.now = time
-            scheduler = self._schedulers[attempt.job.demand.queue]
-            scheduler.rerank(attempt)
-            scheduler.due = True
-            self._bell.ring()
-            self._watch_rank(attempt)
-
-    def _complete(self, alarm: Any) -> None:
-        attempt: Attempt = alarm._value
-        state, job = self._state, attempt.job
-        if attempt not in state.running:
+    def _complete(self, timeout: Any) -> None:
+        attempt: Attempt = timeout.value
+        if attempt.reason:
             return
-        state.now = attempt.end
-        scheduler = self._schedulers[job.demand.queue]
-        scheduler.stop(attempt)
+        state, job = self._state, attempt.job
+        state.queues[job.demand.queue].capacity.release(attempt.allocation)
         if self._learns:
             state.history.learn(job.user, job.group, attempt.runtime / SECOND)
-        self._close(attempt, completed=True)
-        if attempt.pace or job.past or self._checkpoints.periodic:
-            spent = self._checkpoints.spent(attempt, state.now, warned=True)
-            self._logbook.detail(attempt, "completed", spent)
-        if scheduler.queue.shapes or scheduler.arrived or self._stage.coupled:
-            self._bell.ring()
-        self._count_outcome()
+        self._stop(attempt, "completed", attempt.end)
+        if attempt.timing or job.progress or self._checkpoints.periodic:
+            self._records.spent(attempt, self._checkpoints.spent(attempt, attempt.end, warned=True))
+        if self.waiting or self._cluster.awaits_room:
+            self._wakeup.request()
+        self.open -= 1
 
     def evict(self, attempt: Attempt, reason: Reason) -> None:
-        """Free, book and requeue an attempt, at once. A pass has already freed its victims."""
-        job, state, estimator = attempt.job, self._state, self._rules.estimator
+        """Free, record and requeue an attempt, at once. A scheduler has freed its own victims."""
+        job, now, warned = attempt.job, self._clock.now, reason != "node_failed"
         if reason != "preempted":
-            self._schedulers[job.demand.queue].stop(attempt)
-        warned = reason != "node_failed"
-        spent = self._checkpoints.spent(attempt, state.now, warned)
-        observed = estimator.observed_runtime(attempt) if estimator else None
-        self._close(attempt, completed=False)
-        self._logbook.detail(attempt, reason, spent)
-        job.past = past = self._carried(attempt, spent)
-        past.preemptions += reason == "preempted"
-        past.owes_checkpoint = warned and self._checkpoints.on_evict
-        past.observed = observed
-        if past.stalls >= state.settings.max_restarts:
-            self.give_up(job.index, "abandoned", "", attempt.runtime)
-            self._bell.ring()
+            self._state.capacity_for(job).release(attempt.allocation)
+        spent = self._checkpoints.spent(attempt, now, warned)
+        observed = self._estimator.observed_runtime(attempt) if self._estimator else None
+        self._stop(attempt, reason, now)
+        self._records.spent(attempt, spent)
+        job.progress = progress = _carried(attempt, spent, now)
+        progress.preemptions += reason == "preempted"
+        progress.owes_checkpoint = warned and self._checkpoints.on_evict
+        progress.observed = observed
+        if progress.stalls >= self._state.settings.max_restarts:
+            self._give_up(job.index, "abandoned", "", attempt.runtime)
         else:
-            self.requeue(job)
+            self._requeue(job)
+        self._wakeup.request()
 
-    def _carried(self, attempt: Attempt, spent: Spent) -> Past:
-        past = attempt.job.past or Past()
-        if spent.kept:
-            past.saved, past.runtime = past.done(attempt.runtime) + spent.kept, attempt.runtime
-        past.stalls = 0 if spent.kept else past.stalls + 1
-        past.service += (self._state.now - attempt.start) * attempt.job.demand.gpu
-        return past
+    def _stop(self, attempt: Attempt, reason: Reason, now: int) -> None:
+        attempt.reason = reason
+        del self._state.running[attempt]
+        self._records.stopped(attempt, now)
+        self._scheduler.stopped(attempt)
+        if self._on_stop:
+            self._on_stop(attempt)
 
-    def _close(self, attempt: Attempt, completed: bool) -> None:
-        job, state, rules = attempt.job, self._state, self._rules
-        del state.running[attempt]
-        allocation = self._outside(attempt) if job.demand.queue else attempt.allocation
-        self._logbook.attempt(attempt, state.now, allocation)
-        for hook in self._on_stop:
-            hook(attempt, completed)
-        if self._keys_move:
-            rules.lanes.touch(job)
-        if rules.limits:
-            rules.limits.count(job, -1)
-            for scheduler in self._schedulers:
-                scheduler.eased = True
-        if self._stage.progress_log:
-            self._stage.progress_log.add(attempt, state.now)
+    # What a changing cluster does to them
 
-    def _outside(self, attempt: Attempt) -> Allocation:
-        """Where an attempt is, in the cluster's own node numbers and GPU ids."""
-        queue = attempt.job.demand.queue
-        if queue == self._stage.admission.unplaced:
-            return ()
-        group = self._groups.get(queue)
-        return group.outside(attempt.allocation) if group else attempt.allocation
+    def vacate_node(self, node: int, reason: Reason) -> None:
+        self._vacate(self._cluster.capacity, {node}, reason)
 
-    def turn_away(self, job: Job, outcome: str, cause: str) -> None:
-        """End a waiting job's wait."""
-        self._schedulers[job.demand.queue].withdraw(job)
-        self.give_up(job.index, outcome, cause, job.runtime)
+    def vacate_bundles(self, group: Group, bundles: list[int], reason: Reason) -> None:
+        self._vacate(group.inside, set(bundles), reason)
 
-    def turn_all_away(self, outcome: str, cause: str) -> None:
-        for scheduler in self._schedulers:
-            for job in scheduler.waiting():
-                self.turn_away(job, outcome, cause)
+    def vacate_pool(self) -> None:
+        pool, key = self._cluster.capacity, VICTIMS[self._state.settings.victim]
+        holders = [it for it in self._running_on(pool) if it.job.demand.gpu]
+        now = self._clock.now
+        holders.sort(key=lambda it: (key(it, self._checkpoints, now), -it.job.index))
+        for attempt in holders:
+            if pool.free_gpu < 0:
+                self.evict(attempt, "pool_shrank")
 
-    def give_up(self, row: int, outcome: str, cause: str, runtime: int) -> None:
-        self.unstarted.discard(row)
-        self._logbook.unfinished.append(Unfinished(row, outcome, cause, self._state.now, runtime))
-        self._count_outcome()
+    def node_gone(self, node: Node) -> None:
+        self._admission.node_gone(node.plan)
+        self._demands_outdated = True
 
-    def _count_outcome(self) -> None:
-        self.open -= 1
-        if not self.open % _REPORT_EVERY:
-            if self._on_progress:
-                self._on_progress(len(self._stage.trace) - self.open)
-            if not self.open:
-                self.done.succeed()
+    def reservation_over(self, name: str) -> None:
+        self._admission.reservation_over(name)
+        self._demands_outdated = True
+
+    def cluster_changed(self) -> None:
+        self._scheduler.cluster_changed()
+        self._wakeup.request()
+
+    def _vacate(self, capacity: Capacity, nodes: Container[int], reason: Reason) -> None:
+        for attempt in self._running_on(capacity):
+            for node, _, _, _, _ in attempt.allocation:
+                if node in nodes:
+                    self.evict(attempt, reason)
+                    break
+
+    def _running_on(self, capacity: Capacity) -> list[Attempt]:
+        queues = {at for at, it in enumerate(self._state.queues) if it.capacity is capacity}
+        return [it for it in self._state.running if it.job.demand.queue in queues]
+
+
+class Timeouts:
+    """The two ways in which a waiting job times out: its `max_wait`, and a stalled cluster."""
+
+    def __init__(self, jobs: Jobs, state: ReplayState, cluster: Cluster, wakeup: Wakeup) -> None:
+        self._jobs, self._clock, self._wakeup = jobs, cluster.clock, wakeup
+        spec, settings = cluster.spec, state.settings
+        default = math.inf if settings.max_wait is None else settings.max_wait
+        waits = state.trace.reindex(columns=["max_wait"])["max_wait"].fillna(default)
+        self.max_waits: list[float] = []  # by row, in ticks; empty if no row has one
+        if np.isfinite(seconds := waits.to_numpy(float)).any():
+            self.max_waits = np.rint(seconds * SECOND).tolist()
+        # Failures and repeating patterns never run out, so such a run needs an end of its own.
+        self.stall = ticks(max(_REPAIRS * settings.repair * bool(settings.mtbf), spec.period or 0))
+        self._last_dated = last_dated(spec)
+        self._expiring: list[Job] = []
+        self._watched = -1  # the number of starts when the wait for another began
+
+    def watch(self, job: Job, max_wait: float) -> None:
+        if max_wait < math.inf:
+            job.deadline = deadline = job.submit + int(max_wait)
+            self._last_dated = max(self._last_dated, deadline)
+            self._clock.call_at(deadline, Phase.ARRIVALS, partial(self._last_pass, job))
+
+    def watch_for_stall(self) -> None:
+        """Nothing runs and nothing is left to arrive: give the cluster a last, long chance."""
+        if self._watched != (starts := self._jobs.starts):
+            self._watched = starts
+            end = max(self._clock.now, self._last_dated) + self.stall
+            self._clock.call_at(end, Phase.TIMEOUTS, partial(self._stalled, starts))
+
+    def _never_started(self, job: Job) -> bool:
+        return job in self._jobs.waiting and job.progress is None
+
+    def _last_pass(self, job: Job) -> None:
+        if self._never_started(job):
+            self._wakeup.request()
+            if not self._expiring:
+                self._clock.call_at(self._clock.now, Phase.TIMEOUTS, self._expire)
+            self._expiring.append(job)
+
+    def _expire(self) -> None:
+        for job in filter(self._never_started, self._expiring):
+            self._jobs.turn_away(job, "timed_out", "max_wait", self._clock.now)
+            self._wakeup.request()
+        self._expiring.clear()
+
+    def _stalled(self, starts: int) -> None:
+        if starts == self._jobs.starts:
+            self._jobs.turn_all_away("timed_out", STALLED, self._clock.now)
+
+
+def _rows(*columns: NDArray[Any]) -> Iterator[tuple[Any, ...]]:
+    """Each row's number, followed by its cells as Python numbers."""
+    count = len(columns[0])
+    return chain.from_iterable(
+        zip(range(at, count), *(it[at : at + _CHUNK].tolist() for it in columns), strict=False)
+        for at in range(0, count, _CHUNK)
+    )
+
+
+def _carried(attempt: Attempt, spent: Spent, now: int) -> SavedProgress:
+    """What a job takes from an evicted attempt into its next."""
+    progress = attempt.job.progress or SavedProgress()
+    if spent.kept:
+        progress.saved = progress.done(attempt.runtime) + spent.kept
+        progress.runtime = attempt.runtime
+    progress.stalls = 0 if spent.kept else progress.stalls + 1
+    progress.service += (now - attempt.start) * attempt.job.demand.gpu
+    return progress

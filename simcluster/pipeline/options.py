@@ -7,18 +7,18 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PlainValidator, model_validator
 
 from simcluster.core.errors import InputError
-from simcluster.core.options import Options, flag
+from simcluster.core.settings import Options, flag
 from simcluster.pipeline import cost
 
-LARGEST = 1e18  # of any figure, so that no sum overflows
+LARGEST = 1e18  # of any amount, so that no sum overflows
 
 
-def _figures(value: Any) -> Any:
+def _amounts(value: Any) -> Any:
     """A number, or tuples of them, from numbers, lists, arrays or comma-separated text."""
     if isinstance(value, str) and "," in value:
         value = value.split(",")
     if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
-        return tuple(map(_figures, value))
+        return tuple(map(_amounts, value))
     try:
         if isinstance(value, str | Real) and 0 <= float(value) <= LARGEST:
             return float(value)
@@ -28,18 +28,18 @@ def _figures(value: Any) -> Any:
 
 
 def _one(value: Any) -> float:
-    if isinstance(figure := _figures(value), tuple):
+    if isinstance(amount := _amounts(value), tuple):
         raise InputError("give one number, not a list.")
-    return float(figure)
+    return float(amount)
 
 
 def _above_zero(value: Any) -> float:
-    if (figure := _one(value)) < 1 / LARGEST:
+    if (amount := _one(value)) < 1 / LARGEST:
         raise InputError(f'"{value}" must be above 0 (at least {1 / LARGEST:g}).')
-    return figure
+    return amount
 
 
-Figures = Annotated[Any, PlainValidator(_figures)]
+Amounts = Annotated[Any, PlainValidator(_amounts)]
 Time = Annotated[float, PlainValidator(_one)]
 Positive = Annotated[float, PlainValidator(_above_zero)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
@@ -71,7 +71,7 @@ class CostOptions(Options):
     weight: Time | None = None
     """Time of its weight gradient. By default that of the forward."""
 
-    comm: Figures | None = None
+    comm: Amounts | None = None
     """Delay between two devices: one value, or one for each device's hop to the next, with the
     last back to device 0. By default 0."""
 
@@ -79,20 +79,20 @@ class CostOptions(Options):
     """Time that the loss head adds to each forward, backward and weight at the model's end. By
     default 0."""
 
-    mem_activation: Figures | None = None
+    mem_activation: Amounts | None = None
     """Memory held from a forward to its backward: one value, or one per device. By default 1."""
 
-    mem_retained: Figures | None = None
+    mem_retained: Amounts | None = None
     """Memory held from a backward to its weight gradient: one value, or one per device. By default
     the activation."""
 
-    mem_base: Figures | None = None
+    mem_base: Amounts | None = None
     """Memory that is always held: one value, or one per device. By default 0."""
 
-    mem_transient: Figures | None = None
+    mem_transient: Amounts | None = None
     """Extra memory while an operation runs: one value, or forward,backward,weight. By default 0."""
 
-    mem_limit: Figures | None = None
+    mem_limit: Amounts | None = None
     """Memory of a device, base included: one value, or one per device. By default no limit, or
     under the cost model the GPU's memory."""
 

@@ -1,31 +1,130 @@
 """How long each job of a trace runs, once it is placed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from simcluster.core.errors import InputError, counted, unknown
-from simcluster.core.gpu import GpuType
-from simcluster.core.pace import Pace
+from simcluster.core.job import Runtime
 from simcluster.core.plugins import Choice
-from simcluster.core.resources import Layout
+from simcluster.core.resources import GpuType, Layout
 from simcluster.core.units import MAX_SECONDS
-from simcluster.pipeline import cost
-from simcluster.pipeline.placed import Pipeline, planner
+from simcluster.pipeline import cost, memory
+from simcluster.pipeline.cost import Costs, Crossings, crossings, outline
+from simcluster.pipeline.job_shape import COLUMNS, Assumption, JobShape, described
 from simcluster.pipeline.schedules import SCHEDULES, Schedule, ShapeError, find_schedule
-from simcluster.pipeline.shape import COLUMNS, Assumption, Shape, described
-from simcluster.pipeline.step import check_size
+from simcluster.pipeline.step import Step, build_step, check_size
+from simcluster.pipeline.timing import Plan
 
+Planner = Callable[[Schedule, Step], Plan]
 _BASELINE = SCHEDULES["1f1b"]
 _SAME_MEMORY = "With no memory figures for {}, zb-vpp gets the memory that 1f1b needs."
 
 
-class Runtimes:
-    """The pace of each row of a canonical trace. Rows that share a shape share its simulation."""
+class Timed(NamedTuple):
+    """A step on one placement."""
+
+    step_time: float
+    bubble: float
+
+
+def planner() -> Planner:
+    """A function that orders a step and remembers the plan."""
+    plans: dict[Hashable, Plan] = {}
+
+    def plan(schedule: Schedule, step: Step) -> Plan:
+        key = (schedule, step.stages, step.microbatches) if schedule.fixed else (schedule, step)
+        if key not in plans:
+            plans[key] = schedule.plan(step)
+        return plans[key]
+
+    return plan
+
+
+class Pipeline:
+    """The jobs that share a shape and a schedule."""
+
+    def __init__(self, shape: JobShape, schedule: Schedule, plan: Planner) -> None:
+        self.shape, self.schedule, self._plan = shape, schedule, plan
+        times = shape.times
+        self._anywhere = shape.model is None and (
+            shape.stages == 1 or times.get("comm", 0) == times.get("cross_node_comm", 0)
+        )
+        self._by_outline: dict[Hashable, Timed] = {}
+        self._by_crossings: dict[Hashable, Timed] = {}
+        self._fits: dict[GpuType | None, bool] = {}
+
+    def timed(self, layout: Layout, gpu: GpuType | None, fewest: Layout) -> Timed:
+        """The step on `layout`, in the order that the schedule chose for `fewest`."""
+        key: Hashable = None
+        if not self._anywhere:
+            key = (
+                outline(layout),
+                self.schedule.fixed or outline(fewest),
+                self.shape.model and gpu,
+            )
+        if timed := self._by_outline.get(key):
+            return timed
+        placement = (self._crossings(layout), gpu, self._crossings(fewest))
+        if placement not in self._by_crossings:
+            self._by_crossings[placement] = self._simulate(*placement)
+        timed = self._by_outline[key] = self._by_crossings[placement]
+        return timed
+
+    def fits(self, gpu: GpuType | None) -> bool:
+        """Whether the step stays within the GPU's memory, as far as that is known."""
+        if self.shape.model is None:
+            return True
+        if gpu not in self._fits:
+            step = self.step(gpu)
+            self._fits[gpu] = self._peak(step, gpu) <= memory.ceiling(step.memory[0])
+        return self._fits[gpu]
+
+    def _peak(self, step: Step, gpu: GpuType | None) -> float:
+        if self.schedule.keeps_limit or not (gpu and gpu.mem_gb):
+            return memory.least_limit(step.memory[0])
+        return max(map(memory.peak, step.memory, self._plan(self.schedule, step).order))
+
+    def step(self, gpu: GpuType | None) -> Step:
+        """The step on one node."""
+        crossed = self._crossings(())
+        return self._step(self.shape.costs(gpu, crossed), crossed)
+
+    def _crossings(self, layout: Layout) -> Crossings:
+        if model := self.shape.model:
+            return crossings(layout, model.stages, model.data_parallel)
+        return Crossings(crossings(layout, self.shape.stages).hops)
+
+    def _simulate(self, crossed: Crossings, gpu: GpuType | None, fewest: Crossings) -> Timed:
+        costs = self.shape.costs(gpu, crossed)
+        step = planned = self._step(costs, crossed)
+        if not self.schedule.fixed:
+            planned = self._step(self.shape.costs(gpu, fewest), fewest)
+        plan = self._plan(self.schedule, planned)
+        if costs.mem_limit is not None and not self.schedule.fixed:
+            with self.schedule.blamed():  # `fits` has seen only its order for one node
+                memory.check_limit(step, plan.order)
+        makespan = plan.makespan(step)
+        idle = makespan - sum(map(step.work, range(step.stages))) / step.stages
+        step_time = makespan + costs.step_overhead
+        return Timed(step_time, idle / step_time if step.stages > 1 else 0.0)
+
+    def _step(self, costs: Costs, crossed: Crossings) -> Step:
+        stages, microbatches, schedule = self.shape.stages, self.shape.microbatches, self.schedule
+        limit = costs.mem_limit
+        if limit is None:  # what 1f1b needs, so that a search gains nothing from memory alone
+            limit = costs.mem_base + min(stages, microbatches) * costs.mem_activation
+        values = costs._asdict() | {"comm": costs.hops(crossed), "mem_limit": limit}
+        return build_step(stages, microbatches, schedule.chunks, schedule.v_shape, values)
+
+
+class RowRuntimes:
+    """The runtime of each row of a canonical trace. Rows of one shape share its simulation."""
 
     def __init__(self, trace: pd.DataFrame, schedule: Choice | None, assume: str | None) -> None:
         self.warnings: list[str] = []
@@ -60,26 +159,28 @@ class Runtimes:
         self.may_refuse = any(it.shape.model for it in self._pipelines)
         """Whether any row's memory is known, so that `refusal` is worth asking."""
 
-    def pace(self, row: int, layout: Layout, gpu: GpuType | None, fewest: Layout = ()) -> Pace:
+    def runtime(
+        self, row: int, layout: Layout, gpu: GpuType | None, fewest: Layout = ()
+    ) -> Runtime:
         """A row's undisturbed run on `layout`. `fewest` is its layout on the fewest nodes."""
         number = self._numbers.item(row)
         if number < 0:
-            return Pace(self._durations.item(row) / (gpu.speed if gpu else 1))
+            return Runtime(self._durations.item(row) / (gpu.speed if gpu else 1))
         try:  # `_at` would cost as much as the look-up itself
             step_time, bubble = self._pipelines[number].timed(layout, gpu, fewest)
         except InputError as error:
             raise self._blame(row, error) from error
         if baseline := self._baselines.get(number):
             ratio = step_time / baseline.timed(fewest, gpu, fewest).step_time
-            pace = Pace(self._durations.item(row) * ratio / (gpu.speed if gpu else 1), bubble)
+            runtime = Runtime(self._durations.item(row) * ratio / (gpu.speed if gpu else 1), bubble)
         else:
             steps, every, evaluation = self._lengths.item(row)
-            runtime = steps * step_time + (steps // every * evaluation if every else 0)
-            pace = Pace(runtime, bubble, steps, step_time, every, evaluation)
-        if pace.runtime > MAX_SECONDS:
-            cause = f"it would run for {pace.runtime:.3g} s, but the most is {MAX_SECONDS:,} s."
+            seconds = steps * step_time + (steps // every * evaluation if every else 0)
+            runtime = Runtime(seconds, bubble, steps, step_time, every, evaluation)
+        if runtime.seconds > MAX_SECONDS:
+            cause = f"it would run for {runtime.seconds:.3g} s, but the most is {MAX_SECONDS:,} s."
             raise self._blame(row, InputError(cause))
-        return pace
+        return runtime
 
     def refusal(self, row: int, gpu: GpuType | None) -> str | None:
         """Why the row cannot run on that type of GPU, if it cannot."""
@@ -148,7 +249,7 @@ class Runtimes:
             if self._chosen and self._chosen.keeps_limit:
                 self.assumptions.append(_SAME_MEMORY.format("that pipeline"))
 
-    def _add(self, shape: Shape, schedule: Schedule, row: int, rows: int) -> None:
+    def _add(self, shape: JobShape, schedule: Schedule, row: int, rows: int) -> None:
         check_size(shape.stages, shape.microbatches, schedule.chunks)
         try:
             schedule.check(shape.stages, shape.microbatches, schedule.chunks)

@@ -1,22 +1,24 @@
-"""Simulating one training step, under one schedule or several."""
+"""Simulating one training step from a user's options, under one schedule or several."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from simcluster.core.errors import InputError, warn_all
 from simcluster.core.plugins import Choice
+from simcluster.core.resources import GpuType, gpu_type
 from simcluster.pipeline import memory
-from simcluster.pipeline.describe import describe
-from simcluster.pipeline.options import StepOptions
+from simcluster.pipeline.cost import Costs, Model, crossings, dimensions
+from simcluster.pipeline.options import CostOptions, StepOptions
 from simcluster.pipeline.schedules import Schedule, find_schedule
-from simcluster.pipeline.step import Step, spell
+from simcluster.pipeline.step import Step, build_step, check_size, spell
 from simcluster.pipeline.timing import Plan
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _TIMELINE = ["device", "kind", "chunk", "microbatch", "start", "end", "memory", "memory_after"]
+MAX_GPUS = 1_048_576
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,8 @@ class StepResult:
     def summary(self) -> dict[str, Any]:
         """What `simcluster pipeline --json` prints."""
         shape = {name: getattr(self.step, name) for name in ("stages", "microbatches", "chunks")}
-        figures = ("makespan", "span", "bubble_rate", "step_time", "peak_memory", "order")
-        return {"schedule": self.schedule} | shape | {name: getattr(self, name) for name in figures}
+        names = ("makespan", "span", "bubble_rate", "step_time", "peak_memory", "order")
+        return {"schedule": self.schedule} | shape | {name: getattr(self, name) for name in names}
 
 
 def simulate_step(schedule: Choice = "1f1b", **options: Any) -> StepResult:
@@ -94,7 +96,9 @@ def simulate_each(choices: Sequence[Choice], options: StepOptions) -> list[StepR
     schedules = [find_schedule(choice) for choice in choices]
     flexible = [schedule for schedule in schedules if schedule.other_chunks] or schedules
     steps = [
-        describe(options, schedule, (schedule in flexible and options.chunks) or schedule.chunks)
+        describe_step(
+            options, schedule, (schedule in flexible and options.chunks) or schedule.chunks
+        )
         for schedule in schedules
     ]
     return [_simulate(schedule, *step) for schedule, step in zip(schedules, steps, strict=True)]
@@ -129,3 +133,64 @@ def _simulate(schedule: Schedule, step: Step, overhead: float) -> StepResult:
         step,
         plan,
     )
+
+
+def describe_step(options: StepOptions, schedule: Schedule, chunks: int) -> tuple[Step, float]:
+    """The step, and the time that follows it for the gradient all-reduce."""
+    stages, microbatches = options.stages, _microbatches(options)
+    check_size(stages, microbatches, chunks)
+    schedule.check(stages, microbatches, chunks)
+    time = options.forward or 1.0
+    costs, hops = _derive(options) if options.has_model else (Costs(time, time, time), 0.0)
+    given = {name: getattr(options, name) for name in CostOptions.model_fields}
+    values: dict[str, Any] = costs._asdict() | {"comm": hops}
+    values |= {name: value for name, value in given.items() if value is not None}
+    if options.mem_activation is not None and options.mem_retained is None:
+        values["mem_retained"] = options.mem_activation
+    return build_step(stages, microbatches, chunks, schedule.v_shape, values), costs.step_overhead
+
+
+def _microbatches(options: StepOptions) -> int:
+    if options.global_batch is None:
+        return options.microbatches or 1
+    samples = options.micro_batch * options.data_parallel
+    if options.global_batch % samples:
+        raise InputError(
+            f"--global-batch is {options.global_batch}, but must be a multiple of "
+            f"--micro-batch x --data-parallel ({samples})."
+        )
+    return options.global_batch // samples
+
+
+def _derive(options: StepOptions) -> tuple[Costs, Any]:
+    """The cost model's costs, and each hop's delay when the stages fill nodes in order."""
+    gpus = options.stages * options.tensor_parallel * options.data_parallel
+    if gpus > MAX_GPUS:
+        raise InputError(f"the layout has {gpus:,} GPUs, but must have at most {MAX_GPUS:,}.")
+    full, rest = divmod(gpus, options.gpus_per_node)
+    layout = tuple(enumerate([options.gpus_per_node] * full + [rest]))
+    crossed = crossings(layout, options.stages, options.data_parallel)
+    model = Model(
+        *dimensions(options.params_b, options.layers, options.hidden),
+        stages=options.stages,
+        tensor_parallel=options.tensor_parallel,
+        data_parallel=options.data_parallel,
+        micro_batch=options.micro_batch,
+        seq_len=options.seq_len,
+        vocabulary=options.vocabulary,
+        heads=options.heads,
+        flash_attention=options.flash_attention,
+        sharded_optimizer=options.sharded_optimizer,
+    )
+    costs = model.costs(_gpu(options), crossed, options.utilization, options.network_gb_s)
+    return costs, costs.hops(crossed)
+
+
+def _gpu(options: StepOptions) -> GpuType:
+    gpu = gpu_type(options.gpu_type or "")
+    if options.tflops:
+        return replace(gpu, tflops=options.tflops)
+    if gpu.tflops is None:
+        cause = f'"{gpu.name}" is not a built-in GPU' if gpu.name else "the cost model needs a GPU"
+        raise InputError(f"{cause}. Pass --gpu-type V100, A100 or H100, or else --tflops.")
+    return gpu

@@ -8,8 +8,8 @@ from simcluster.pipeline.step import Operation, Order, Step, spell
 
 _KINDS = "FBWD"
 
-# An operation's device; its slot, which B and D share; the slot that it needs; and its lane (kind
-# and position), which sets its duration and its delay.
+# An operation's device; its slot, which B and D share; the slot that it needs; and its kind
+# at its position, which sets its duration and its delay.
 _Task = tuple[int, int, int, int]
 
 
@@ -61,12 +61,12 @@ class Plan:
         hops = step.delays()
         delay = [0.0, *hops, *hops, 0.0, *[0.0] * len(weight), *hops, 0.0]
         free, starts, ends = [0.0] * step.stages, [0.0] * self._slots, [0.0] * self._slots
-        for device, slot, needs, lane in self._tasks:
-            start = ends[needs] + delay[lane]
+        for device, slot, needs, kind_at in self._tasks:
+            start = ends[needs] + delay[kind_at]
             if start < free[device]:
                 start = free[device]
             starts[slot] = start
-            free[device] = ends[slot] = start + duration[lane]
+            free[device] = ends[slot] = start + duration[kind_at]
         return starts, ends
 
 
@@ -83,9 +83,9 @@ def _tasks(step: Step, device: int, operations: list[Operation]) -> list[_Task]:
         first["W"].append((weight * size, backward * size, weight))
         first["D"].append((backward * size, gradient * size, weight + positions))
     return [
-        (device, slot + microbatch, needs + microbatch, lane)
+        (device, slot + microbatch, needs + microbatch, kind_at)
         for kind, chunk, microbatch in operations
-        for slot, needs, lane in [first[kind][chunk]]
+        for slot, needs, kind_at in [first[kind][chunk]]
     ]
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from simcluster.core.errors import counted
-from simcluster.report.selection import ranked, without_seed
-from simcluster.report.terminal_layout import change, duration, number, share
-from simcluster.study.figures import BETTER, FIGURES, MOST_SHED, REPEATS_FOR_VERDICT, TOO_CLOSE
+from simcluster.report.format import amount, change, duration, share
+from simcluster.report.selection import labels_without_seed, ranked
+from simcluster.study.metrics import BETTER, METRICS, MOST_SHED, REPEATS_FOR_VERDICT, TOO_CLOSE
 from simcluster.study.results import Results, Sizing
 
 Row = Mapping[Any, Any]
@@ -30,24 +30,17 @@ def _comparison(results: Results) -> Finding:
     rows: dict[str, Row] = {it["name"]: it for it in table.to_dict("records")}
     rivals = [it for it in rows.values() if it.get("baseline") not in (None, "", it["name"])]
     if not table["measured"].any():
-        cause = "counts in the figures" if table["completed"].any() else "completed"
+        cause = "counts in the metrics" if table["completed"].any() else "completed"
         return f"No job {cause}, in any configuration", ["See the warnings."]
     if results.axes == ("seed",):
         return _chance(results.metric, table[results.metric])
     if results.baseline is None or not rivals:
         return _alone(next(iter(rows.values())))
     if "seed" in results.axes:
-        baseline = without_seed(labels[results.baseline])
-        return _over_seeds(results.metric, baseline, pd.DataFrame(rivals))
+        shared = labels_without_seed(results)
+        by_seed = pd.DataFrame(rivals).assign(label=lambda it: it["name"].map(shared))
+        return _over_seeds(results.metric, shared[results.baseline], by_seed)
     return _contest(results.metric, rivals, rows[results.baseline])
-
-
-def amount(figure: str, value: float) -> str:
-    """One of `FIGURES`, with its unit."""
-    unit = FIGURES[figure].unit
-    if unit == "gpu_seconds":
-        return f"{number(value / 3600)} GPU-hours"
-    return {"seconds": duration, "share": share, "number": number}[unit](value)
 
 
 def _alone(row: Row) -> Finding:
@@ -63,17 +56,20 @@ def _alone(row: Row) -> Finding:
 
 
 def _chance(metric: str, values: pd.Series) -> Finding:
-    low, high = amount(metric, values.min()), amount(metric, values.max())
+    low, high = (
+        amount(METRICS[metric].unit, values.min()),
+        amount(METRICS[metric].unit, values.max()),
+    )
     seeds = counted(len(values), "seed")
-    return f"Over {seeds}, {FIGURES[metric].title} runs from {low} to {high}", []
+    return f"Over {seeds}, {METRICS[metric].title} runs from {low} to {high}", []
 
 
 def _over_seeds(metric: str, baseline: str, rivals: pd.DataFrame) -> Finding:
     """The luckiest seed is no finding, so the alternatives are ranked by their means."""
-    groups = rivals.groupby(rivals["label"].map(without_seed), sort=False)
+    groups = rivals.groupby("label", sort=False)
     changes = groups[f"{metric}_change"]
     means = pd.DataFrame({"oracle": groups["oracle"].any(), "mean": changes.mean(skipna=False)})
-    means = means.sort_values(["oracle", "mean"], ascending=[True, metric != "utilization"])
+    means = means.sort_values(["oracle", "mean"], ascending=[True, METRICS[metric].sign < 0])
     label, own = means.index[0], groups.get_group(means.index[0])
     effect = _verb(metric, means["mean"].iloc[0])
     details = _field(means["oracle"].tolist())
@@ -113,22 +109,25 @@ def _contest(metric: str, rivals: list[Row], baseline: Row) -> Finding:
 def _field(oracles: list[bool]) -> list[str]:
     """How many alternatives the one in the headline was chosen from."""
     count = oracles.count(False) or len(oracles)
-    aside = ", oracles aside" * (count < len(oracles))
+    aside = ", oracles aside" if count < len(oracles) else ""
     return [f"That is the best of {count:,} alternatives{aside}."] if count > 1 else []
 
 
 def _effect(metric: str, row: Row, baseline: Row) -> str:
     ratio = row[f"{metric}_change"]
-    old, new = amount(metric, baseline[metric]), amount(metric, row[metric])
+    old, new = (
+        amount(METRICS[metric].unit, baseline[metric]),
+        amount(METRICS[metric].unit, row[metric]),
+    )
     if np.isnan(ratio) and baseline[metric] == 0 and row[metric] > 0:
-        return f"“{row['label']}” raises {FIGURES[metric].title} from nothing to {new}"
+        return f"“{row['label']}” raises {METRICS[metric].title} from nothing to {new}"
     # Where the two completed different jobs, the change is not the ratio of their own figures.
     ends = f", from {old} to {new}" if old != new and ratio and not row["left_out"] else ""
     return f"“{row['label']}” {_verb(metric, ratio)}{ends}"
 
 
 def _verb(metric: str, ratio: float) -> str:
-    title = FIGURES[metric].title
+    title = METRICS[metric].title
     if np.isnan(ratio):
         return f"cannot be compared by {title}"
     if ratio == 0:

@@ -1,17 +1,15 @@
 """Which of a study's configurations a figure shows, and what it must say about them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
 from simcluster.core.errors import InputError, unknown
-from simcluster.core.version import __version__
 from simcluster.engine.run import Run
-from simcluster.study.analysis import analyse_run
-from simcluster.study.figures import FIGURES, MOST_SHED
-from simcluster.study.grid import Point
-from simcluster.study.results import Configuration, Results, Runs
+from simcluster.study.grid import short_label, unique_labels
+from simcluster.study.metrics import METRICS, MOST_SHED
+from simcluster.study.results import ConfigurationSummary, Results
+from simcluster.study.saved import results_of
 
 
 def as_results(result: Results | Run) -> Results:
@@ -23,23 +21,7 @@ def as_results(result: Results | Run) -> Results:
             "a figure needs what simulate, compare, size, sweep or load returns, "
             f"not a {type(result).__name__}."
         )
-    gpus = float(result.nodes["gpus"].sum())
-    analysis = analyse_run(result, "run", gpus)
-    facts: dict[str, Any] = analysis.facts | analysis.tables
-    settings = Point(result.settings, {}).plain
-    only = Configuration(
-        **facts["configurations"][0], settings=settings, gpus=gpus, summary=result.summary
-    )
-    return Results(
-        kind="run",
-        configurations=(only,),
-        runs=Runs((only,), lambda _: result),
-        failures=(),
-        trace_name="trace",
-        command="",
-        version=__version__,
-        **{it: facts[it] for it in facts if it != "configurations"},
-    )
+    return results_of(result)
 
 
 def only_run(result: Results | Run) -> tuple[Run, str]:
@@ -50,26 +32,26 @@ def only_run(result: Results | Run) -> tuple[Run, str]:
     return results.runs[0], own_note(results, results.configurations[0])
 
 
-def chosen_figure(results: Results, figure: str | None) -> str:
-    """The figure that the user named, else the one that the study is about."""
-    if figure is None:
+def chosen_metric(results: Results, metric: str | None) -> str:
+    """The metric that the user named, else the one that the study is about."""
+    if metric is None:
         return next(iter(results.sizing.limits)) if results.sizing else results.metric
-    if figure not in FIGURES:
-        raise unknown("metric", figure, FIGURES)
-    return figure
+    if metric not in METRICS:
+        raise unknown("metric", metric, METRICS)
+    return metric
 
 
 def ranked(results: Results) -> pd.DataFrame:
     """The summary's rows, best first: by the change against the baseline, where there is one."""
     metric = results.metric
     keys = [it for it in (f"{metric}_change", metric) if it in results.summary]
-    rows = results.summary.sort_values(keys, ascending=metric != "utilization", kind="stable")
+    rows = results.summary.sort_values(keys, ascending=METRICS[metric].sign < 0, kind="stable")
     if "shed" in rows:  # those that gain by giving jobs up go last
         rows = rows.sort_values("shed", key=lambda shed: shed > MOST_SHED, kind="stable")
     return rows
 
 
-def featured(results: Results, most: int) -> list[Configuration]:
+def featured(results: Results, most: int) -> list[ConfigurationSummary]:
     """All, if they fit. Else the baseline and the best, or in a sizing, the answers."""
     names = list(ranked(results)["name"])
     if results.sizing and any(results.sizing.answers["name"]):
@@ -79,14 +61,14 @@ def featured(results: Results, most: int) -> list[Configuration]:
     return [it for it in results.configurations if it.name in kept]
 
 
-def as_given(results: Results, most: int) -> list[Configuration]:
+def as_given(results: Results, most: int) -> list[ConfigurationSummary]:
     """Those to hold against the recorded waits: in a sizing, only the given size can be real."""
     if not results.sizing:
         return featured(results, most)
     return [it for it in results.configurations if it.values["size"] == results.sizing.given][:most]
 
 
-def note(results: Results, shown: Sequence[Configuration], *more: str) -> str:
+def note(results: Results, shown: Sequence[ConfigurationSummary], *more: str) -> str:
     """What the shown configurations share, and what they rest on."""
     parts = [results.context, *more]
     if len(shown) < len(results.configurations):
@@ -96,13 +78,13 @@ def note(results: Results, shown: Sequence[Configuration], *more: str) -> str:
     return "; ".join(filter(None, parts))
 
 
-def own_note(results: Results, shown: Configuration) -> str:
+def own_note(results: Results, shown: ConfigurationSummary) -> str:
     """The same for a figure of one run, which has no legend to name it."""
     assumed = "assumed pipelines" * bool(shown.summary["assumptions"])
     return "; ".join(filter(None, [shown.short_label, results.context, assumed]))
 
 
-def rows_of(table: pd.DataFrame, shown: Sequence[Configuration]) -> pd.DataFrame:
+def rows_of(table: pd.DataFrame, shown: Sequence[ConfigurationSummary]) -> pd.DataFrame:
     """A table's rows for those configurations, each led by its short label."""
     labels = {"name": [it.name for it in shown], "label": [it.short_label for it in shown]}
     return pd.DataFrame(labels).merge(table.drop(columns="label", errors="ignore"), on="name")
@@ -113,8 +95,14 @@ def against(results: Results) -> str:
     label = next(it.short_label for it in results.configurations if it.name == results.baseline)
     if len({it.baseline for it in results.configurations}) == 1:
         return label
-    return f"{without_seed(label)} under the same seed"
+    return f"{labels_without_seed(results)[str(results.baseline)]} under the same seed"
 
 
-def without_seed(label: str) -> str:
-    return ", ".join(it for it in label.split(", ") if not it.startswith("seed="))
+def labels_without_seed(results: Results) -> dict[str, str]:
+    """By name, a label that configurations share if they differ only in their seeds."""
+    axes, labels = [it for it in results.axes if it != "seed"], dict[str, str]()
+    for seed in dict.fromkeys(it.settings["seed"] for it in results.configurations):
+        own = [it for it in results.configurations if it.settings["seed"] == seed]
+        made = unique_labels(short_label(it.text, axes, it.summary["oracle"]) for it in own)
+        labels |= zip((it.name for it in own), made, strict=True)
+    return labels

@@ -1,70 +1,74 @@
 """EASY backfill: a job may pass the head of the queue if it does not delay it."""
 
 import math
+from bisect import bisect_left, bisect_right, insort
+from itertools import count
 
-from simcluster.core.capacity import Capacity
 from simcluster.core.job import Attempt, Job
-from simcluster.core.resources import Demand
+from simcluster.core.resources import CLOSED, Allocation, Demand, Hold
 from simcluster.scheduling.dispatch import Strict
-from simcluster.scheduling.lane import Entry, Sieve
-from simcluster.scheduling.queue import Shape
-from simcluster.scheduling.rules import Rules
-from simcluster.scheduling.shadow import Shadow
+from simcluster.scheduling.queue import Bucket, IndexedCapacity, Rules
+from simcluster.scheduling.sorted_jobs import Entry, FitFilter, SortedJobs
+from simcluster.scheduling.state import QueueScope
+
+_End = tuple[float, int, Hold]
 
 
 class Easy(Strict):
-    by_shape = timed = True
-    shadow: Shadow
+    by_request = timed = True
+    shadow: "Shadow"
 
-    def __init__(self, rules: Rules, capacity: Capacity) -> None:
-        super().__init__(rules, capacity)
+    def __init__(self, rules: Rules, scope: QueueScope) -> None:
+        super().__init__(rules, scope)
         assert rules.estimator is not None
         self._span = rules.estimator.span
-        self.shadow = Shadow(capacity)
+        self.shadow = Shadow(self.capacity)
 
     def walk(self) -> None:
         if (head := self.start_in_order()) and (
-            shapes := self.queue.within(self.capacity.free_gpu)
+            buckets := self.queue.within(self.capacity.free_gpu)
         ):
-            self._backfill(head, shapes)
+            self._backfill(head, buckets)
 
-    def _backfill(self, head: Entry, shapes: list[Shape]) -> None:
+    def _backfill(self, head: Entry, buckets: list[Bucket]) -> None:
         """Go through the jobs behind the head in order, looking only at those with a chance."""
-        wanted = head[3].demand
-        slack = self.shadow.time - self.state.now if self.shadow.seek(wanted) else math.inf
-        upcoming: dict[Shape, Entry] = {}
-        refused: list[Shape] = []
+        protected = head.job.demand
+        slack = self.shadow.time - self.now if self.shadow.seek(protected) else math.inf
+        upcoming: dict[Bucket, Entry] = {}
+        refused: list[Bucket] = []
 
-        def look(shape: Shape, after: Entry, only_short: bool = False) -> None:
-            upcoming.pop(shape, None)
-            if not shape.count or shape.gpu > self.capacity.free_gpu:
+        def look(bucket: Bucket, after: Entry, only_short: bool = False) -> None:
+            upcoming.pop(bucket, None)
+            if not bucket.count or bucket.gpu > self.capacity.free_gpu:
                 return
-            only_short = only_short or not self.shadow.cluster.may_hold_both(wanted, shape.demand)
-            room = self.capacity.room(shape.demand) if shape.mixed else None
-            sieve = Sieve(slack if only_short else math.inf, room)
-            if room != [] and (entry := shape.jobs.search(after, sieve)):
-                upcoming[shape] = entry
+            only_short = only_short or not self.shadow.cluster.may_hold_both(
+                protected, bucket.demand
+            )
+            room = self.capacity.room(bucket.demand) if bucket.mixed else None
+            wanted = FitFilter(slack if only_short else math.inf, room)
+            if room != [] and (entry := bucket.jobs.search(after, wanted)):
+                upcoming[bucket] = entry
 
-        for shape in shapes:
-            look(shape, head)
+        for bucket in buckets:
+            look(bucket, head)
         while upcoming:
             entry = min(upcoming.values())
-            job = entry[3]
-            shape = job.shape
-            span = self._span(job) if shape.jobs is not job.lane else entry[4]
-            started = self._fill_in(job, wanted if span > slack else None)
+            job = entry.job
+            bucket = self.queue.bucket_of[job]
+            span = entry.span if isinstance(bucket.jobs, SortedJobs) else self._span(job)
+            started = self._fill_in(job, protected if span > slack else None)
             if started:
                 # Long jobs that were refused may now land somewhere that the head does not need.
-                for other in dict.fromkeys([shape, *refused]):
+                for other in dict.fromkeys([bucket, *refused]):
                     look(other, entry)
                 refused.clear()
-            elif shape.mixed:
-                look(shape, entry)
+            elif bucket.mixed:
+                look(bucket, entry)
             elif started is None:
-                del upcoming[shape]
+                del upcoming[bucket]
             else:
-                refused.append(shape)
-                look(shape, entry, only_short=True)
+                refused.append(bucket)
+                look(bucket, entry, only_short=True)
 
     def _fill_in(self, job: Job, protected: Demand | None) -> bool | None:
         """Start a job unless it would be in the way of `protected`. None if it cannot be placed."""
@@ -75,5 +79,89 @@ class Easy(Strict):
         if protected and not self.shadow.admits(allocation, protected):
             self.capacity.release(allocation)
             return False
-        self.begin(Attempt(job, allocation, self.state.now))
+        self.begin(Attempt(job, allocation, self.now))
         return True
+
+
+class Shadow:
+    """A copy of the cluster with only the holds that last beyond `time`.
+
+    It is kept between passes, so finding the next shadow time costs only the ends in between.
+    """
+
+    def __init__(self, capacity: IndexedCapacity) -> None:
+        self.cluster = capacity.copy()
+        self.time = -math.inf
+        self._ends: list[_End] = []
+        self._places: dict[Hold, _End] = {}
+        self._numbers = count()
+        self._head: Demand | None = None  # whose shadow time it is
+        self._short_by = 0  # just before `time`, the head lacks at least so many places for bundles
+        for hold in capacity.withheld:
+            self.cluster.release(hold.allocation)
+            self.add(hold)
+        capacity.listeners.append(self)
+
+    def add(self, hold: Hold) -> None:
+        if hold.until < math.inf:
+            place = self._places[hold] = (hold.until, next(self._numbers), hold)
+            insort(self._ends, place)
+        if hold.until > self.time:
+            self.cluster.take(hold.allocation)
+
+    def discard(self, hold: Hold) -> None:
+        if hold.until < math.inf:
+            del self._ends[bisect_left(self._ends, self._places.pop(hold))]
+        if hold.until > self.time:
+            self.cluster.release(hold.allocation)
+        if hold.until >= self.time and self._short_by > 0 and self._head:
+            size = self._head.bundles[0][0].gpu
+            for _, ids, gpu, _, _ in hold.allocation:
+                self._short_by -= self._short_by if ids == CLOSED else -(-gpu // size)
+
+    def seek(self, head: Demand) -> bool:
+        """Move to the first time at which the head fits, and say whether there is one."""
+        if head is not self._head:
+            self._head, self._short_by = head, 0
+        if not self.cluster.fits(head):
+            self._short_by = 0
+            return self._forward(head, self._released())
+        if self._short_by <= 0:
+            self._back(head, self._released())
+        return True
+
+    def _released(self) -> int:
+        """How many of the holds have ended by `time`."""
+        return bisect_right(self._ends, (self.time, math.inf))
+
+    def _forward(self, head: Demand, place: int) -> bool:
+        ends, cluster = self._ends, self.cluster
+        for number in range(place, len(ends)):
+            self.time, _, hold = ends[number]
+            cluster.release(hold.allocation)
+            last_at_this_time = number + 1 == len(ends) or ends[number + 1][0] > self.time
+            if last_at_this_time and cluster.fits(head):
+                return True
+        return False
+
+    def _back(self, head: Demand, place: int) -> None:
+        ends, cluster = self._ends, self.cluster
+        while place:
+            self.time = ends[place - 1][0]
+            first = bisect_left(ends, (self.time,), hi=place)
+            for _, _, hold in ends[first:place]:
+                cluster.take(hold.allocation)
+            if not cluster.fits(head):
+                self._short_by = cluster.missing(head)[1]
+                for _, _, hold in ends[first:place]:
+                    cluster.release(hold.allocation)
+                return
+            place = first
+        self.time = -math.inf
+
+    def admits(self, allocation: Allocation, head: Demand) -> bool:
+        """Whether the head still fits with this taken too."""
+        self.cluster.take(allocation)
+        fits = self.cluster.fits(head)
+        self.cluster.release(allocation)
+        return fits

@@ -1,9 +1,10 @@
 """What checkpoints and restarts cost, and what an eviction loses. All in ticks, by arithmetic."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
-from simcluster.core.job import Attempt, Past
+from simcluster.core.job import Attempt, SavedProgress
 from simcluster.core.settings import Settings
 from simcluster.core.units import ticks
 
@@ -33,23 +34,23 @@ class Checkpoints:
         """The progress between periodic checkpoints, for a job on so many nodes."""
         return self._fixed or max(1, ticks(math.sqrt(self._daly / max(1, nodes))))
 
-    def setup(self, past: Past | None) -> int:
+    def setup(self, progress: SavedProgress | None) -> int:
         """The time before an attempt makes any progress."""
-        return 0 if past is None else self.restart + self.cost * past.owes_checkpoint
+        return 0 if progress is None else self.restart + self.cost * progress.owes_checkpoint
 
-    def span(self, work: int, past: Past | None, nodes: int) -> int:
+    def span(self, work: int, progress: SavedProgress | None, nodes: int) -> int:
         """For how long an undisturbed attempt holds its GPUs to do `work`."""
         if self.periodic and work:
             work += (work - 1) // self.interval(nodes) * self.cost
-        return work + self.setup(past)
+        return work + self.setup(progress)
 
     def spent(self, attempt: Attempt, now: int, warned: bool) -> Spent:
         """The account of an attempt that stops now, with or without warning."""
-        past, elapsed = attempt.job.past, now - attempt.start
-        owed = min(elapsed, self.setup(past) - self.restart) if past else 0
-        restart = min(elapsed - owed, self.restart) if past else 0
+        progress, elapsed = attempt.job.progress, now - attempt.start
+        owed = min(elapsed, self.setup(progress) - self.restart) if progress else 0
+        restart = min(elapsed - owed, self.restart) if progress else 0
         elapsed -= owed + restart
-        work = attempt.runtime - (past.done(attempt.runtime) if past else 0)
+        work = attempt.runtime - (progress.done(attempt.runtime) if progress else 0)
         if now == attempt.end:
             return Spent(work, 0, owed + elapsed - work, restart)
         if not self.periodic:
@@ -63,3 +64,11 @@ class Checkpoints:
     def loss(self, attempt: Attempt, now: int) -> int:
         """The GPU time that preempting an attempt now would throw away."""
         return self.spent(attempt, now, warned=True).lost * attempt.job.demand.gpu
+
+
+# Who is evicted first when a pool shrinks: the lowest key, then the latest arrival.
+VICTIMS: dict[str, Callable[[Attempt, Checkpoints, int], float]] = {
+    "least-loss": lambda attempt, checkpoints, now: checkpoints.loss(attempt, now),
+    "youngest": lambda attempt, checkpoints, now: -attempt.start,
+    "largest": lambda attempt, checkpoints, now: -attempt.job.demand.gpu,
+}

@@ -1,105 +1,235 @@
-"""Who may pass a job that does not fit: anyone (`greedy`), or nobody (`strict`)."""
+"""A pass through one queue, and who may pass a job that does not fit: anyone, or nobody."""
 
 from heapq import heapify, heappop, heapreplace
+from typing import Any, ClassVar
 
-from simcluster.scheduling.lane import ANY, Entry, Sieve
-from simcluster.scheduling.queue import Shape
-from simcluster.scheduling.scheduler import Scheduler
+from simcluster.core.job import Attempt, Job
+from simcluster.core.resources import HoldListener
+from simcluster.scheduling.estimators import Forecast
+from simcluster.scheduling.preemption import Preemptor
+from simcluster.scheduling.queue import Bucket, IndexedCapacity, Queue, Rules
+from simcluster.scheduling.sorted_jobs import ANY, Entry, FitFilter
+from simcluster.scheduling.state import QueueScope
 
-_FEW_SHAPES = 3  # trying so many costs less than sifting them again after a start
+_FEW_BUCKETS = 3  # trying so many costs less than filtering them again after a start
 
 
-class Greedy(Scheduler):
+class Dispatcher:
+    """What every dispatch has in common. Each supplies `walk`, its way through the queue."""
+
+    by_request: ClassVar[bool] = True  # it looks past jobs that do not fit, a bucket at a time
+    timed: ClassVar[bool] = False  # it needs each waiting job's estimate
+
+    def __init__(self, rules: Rules, scope: QueueScope) -> None:
+        assert isinstance(scope.capacity, IndexedCapacity)
+        self.capacity: IndexedCapacity = scope.capacity
+        self.nodes, self.policy, self.limits = scope.nodes, rules.policy, rules.state.limits
+        self.queue = Queue(rules, self.by_request, self.timed)
+        self.forecast = Forecast(rules.estimator) if rules.estimator else None
+        self.preemptor = Preemptor(rules, self.capacity) if rules.preempts else None
+        self.shadow: HoldListener | None = None
+        self.arrived: list[Job] = []  # since the last pass, and not yet in the queue
+        self.joined: dict[Bucket, None] = {}  # those with jobs that no pass has seen
+        self.due = False  # since the last pass, something has happened to its jobs or nodes
+        self.freed = True  # since the last pass, something may have made room
+        self.now = 0  # these three are those of the pass under way
+        self.starts: list[Attempt] = []
+        self.victims: list[Attempt] = []
+
+    def run_pass(self, now: int, starts: list[Attempt], victims: list[Attempt]) -> None:
+        """Add this queue's decisions to `starts` and `victims`."""
+        self.now, self.starts, self.victims = now, starts, victims
+        arrived = self.arrived
+        if self.policy.asks_all:
+            for job in arrived:
+                self.policy.key(job)
+        if len(arrived) == 1 and self.unopposed() and self.start(arrived[0]):
+            arrived.clear()
+        else:
+            self.queue.catch_up()
+            if self.forecast:
+                for attempt, until in self.forecast.revisions(now):
+                    self._move_end(self.forecast, attempt, until)
+            self._enqueue()
+            self.walk()
+            self.joined.clear()
+        self.due = self.freed = False
+
+    def unopposed(self) -> bool:
+        """Whether no job in the queue could go before a new one."""
+        return not self.queue.buckets
+
+    def walk(self) -> None:
+        """Start what the dispatch allows."""
+        raise NotImplementedError
+
+    def start(self, job: Job) -> bool:
+        """Start a job if it can be placed, and no limit holds it."""
+        if self.limits and self.limits.hold(job):
+            return False
+        if (allocation := self.capacity.place(job.demand)) is None:
+            return False
+        self.begin(Attempt(job, allocation, self.now))
+        return True
+
+    def start_or_preempt(self, job: Job, key: Any) -> bool:
+        """Start a job that no limit holds, if need be by evicting jobs with a worse key."""
+        if self.start(job):
+            return True
+        if not self.preemptor or not (victims := self.preemptor.make_room(job, key)):
+            return False
+        for victim in victims:
+            self.forget(victim)
+        self.victims += victims
+        return self.start(job)
+
+    def begin(self, attempt: Attempt) -> None:
+        """Start an attempt whose resources are taken."""
+        job = attempt.job
+        self.starts.append(attempt)
+        if job in self.queue.bucket_of:
+            self.queue.remove(job)
+        if self.limits:
+            self.limits.count(job, 1)
+        if self.forecast:
+            self.forecast.add(attempt)
+            if self.shadow:
+                self.shadow.add(attempt)
+
+    def forget(self, attempt: Attempt) -> None:
+        """Plan without an attempt that has stopped, or is about to."""
+        if self.forecast:
+            self.forecast.discard(attempt)
+        if self.shadow:
+            self.shadow.discard(attempt)
+        if self.preemptor:
+            self.preemptor.discard(attempt)
+
+    def rank(self, attempt: Attempt) -> None:
+        """Count a job that has started among the possible victims."""
+        if self.preemptor:
+            self.preemptor.add(attempt)
+
+    def rerank(self, attempt: Attempt) -> None:
+        """A running job's rank has changed."""
+        if self.preemptor:
+            self.preemptor.discard(attempt)
+            self.preemptor.add(attempt)
+
+    def withdraw(self, job: Job) -> None:
+        """Take a waiting job out, between passes."""
+        self._enqueue()
+        self.queue.remove(job)
+        self.due = self.freed = True
+
+    def _enqueue(self) -> None:
+        for job in self.arrived:
+            self.joined[bucket := self.queue.add(job)] = None
+            if bucket.mixed:
+                self.capacity.expect(job.demand)
+        self.arrived.clear()
+
+    def _move_end(self, forecast: Forecast, attempt: Attempt, until: float) -> None:
+        if self.shadow:
+            self.shadow.discard(attempt)
+        forecast.move(attempt, until)
+        if self.shadow:
+            self.shadow.add(attempt)
+        self.rerank(attempt)
+
+
+class Greedy(Dispatcher):
     """Starts every job that can be placed."""
 
     def unopposed(self) -> bool:
         if self.preemptor:
-            return not self.queue.shapes
-        return not self.eased or not self.queue.within(self.capacity.free_gpu)
+            return not self.queue.buckets
+        return not self.freed or not self.queue.within(self.capacity.free_gpu)
 
     def walk(self) -> None:
+        queue, bucket_of = self.queue, self.queue.bucket_of
         # Under preemption or limits, a job can come to start with no change on any node.
         settles = not (self.preemptor or self.limits)
-        shapes = self.queue.shapes if self.preemptor else self.queue.within(self.capacity.free_gpu)
+        buckets = queue.buckets if self.preemptor else queue.within(self.capacity.free_gpu)
         if settles:
-            shapes = self._hopeful(shapes)
-        heads = [entry for shape in shapes if (entry := self._first(shape))]
+            buckets = self._may_fit(buckets)
+        heads = [entry for bucket in buckets if (entry := self._first(bucket))]
         heapify(heads)
-        starts = len(self.started)
+        starts = len(self.starts)
         while heads:
             if following := self._try(heads[0]):
                 heapreplace(heads, following)
             else:
                 heappop(heads)
-            if settles and len(heads) > _FEW_SHAPES and starts != (starts := len(self.started)):
-                hopeful = set(self._hopeful([entry[3].shape for entry in heads]))
-                heads = sorted(entry for entry in heads if entry[3].shape in hopeful)
+            if settles and len(heads) > _FEW_BUCKETS and starts != (starts := len(self.starts)):
+                left = set(self._may_fit([bucket_of[entry.job] for entry in heads]))
+                heads = sorted(entry for entry in heads if bucket_of[entry.job] in left)
         if settles:
             self.capacity.settle(self.nodes)
 
-    def _hopeful(self, shapes: list[Shape]) -> list[Shape]:
+    def _may_fit(self, buckets: list[Bucket]) -> list[Bucket]:
         """Those that have new jobs, or that the room made since the last pass could help."""
         joined = self.joined
-        if not (self.eased and shapes):
-            return [shape for shape in shapes if shape in joined]
+        if not (self.freed and buckets):
+            return [bucket for bucket in buckets if bucket in joined]
         gpu, mem, cpu = self.capacity.gained(self.nodes)
         return [
-            shape
-            for shape in shapes
-            if ((need := shape.demand.least)[0] <= gpu and need[1] <= mem and need[2] <= cpu)
-            or shape.mixed
-            or shape in joined
+            bucket
+            for bucket in buckets
+            if ((need := bucket.demand.least).gpu <= gpu and need.mem <= mem and need.cpu <= cpu)
+            or bucket.mixed
+            or bucket in joined
         ]
 
-    def _first(self, shape: Shape) -> Entry | None:
-        tried_before = shape.mixed and not (self.preemptor or shape in self.joined)
-        return self._next_fitting(shape, None) if tried_before else shape.jobs.first()
+    def _first(self, bucket: Bucket) -> Entry | None:
+        tried_before = bucket.mixed and not (self.preemptor or bucket in self.joined)
+        return self._next_fitting(bucket, None) if tried_before else bucket.jobs.first()
 
     def _try(self, entry: Entry) -> Entry | None:
-        """Try to start a job, and give the next of its shape that is worth trying."""
-        key, _, _, job, _ = entry
-        shape: Shape = job.shape
+        """Try to start a job, and give the next of its bucket that is worth trying."""
+        job = entry.job
         if self.limits and self.limits.hold(job):
             return None
-        started = self.start_or_preempt(job, key)
-        if not shape.count or not (self.preemptor or shape.gpu <= self.capacity.free_gpu):
+        bucket = self.queue.bucket_of[job]
+        started = self.start_or_preempt(job, entry.key)
+        if not bucket.count or not (self.preemptor or bucket.gpu <= self.capacity.free_gpu):
             return None
-        if not shape.mixed:
-            return shape.jobs.first() if started else None
-        if started and shape in self.joined and (first := shape.jobs.first()) and first > entry:
+        if not bucket.mixed:
+            return bucket.jobs.first() if started else None
+        if started and bucket in self.joined and (first := bucket.jobs.first()) and first > entry:
             return first
-        if self.preemptor and self.preemptor.could_evict(key):
-            return shape.jobs.search(entry, ANY)  # evictions may yet make more room
-        return self._next_fitting(shape, entry)
+        if self.preemptor and self.preemptor.could_evict(entry.key):
+            return bucket.jobs.search(entry, ANY)  # evictions may yet make more room
+        return self._next_fitting(bucket, entry)
 
-    def _next_fitting(self, shape: Shape, after: Entry | None) -> Entry | None:
-        room = self.capacity.room(shape.demand)
-        return shape.jobs.search(after, Sieve(room=room)) if room else None
+    def _next_fitting(self, bucket: Bucket, after: Entry | None) -> Entry | None:
+        room = self.capacity.room(bucket.demand)
+        return bucket.jobs.search(after, FitFilter(room=room)) if room else None
 
 
-class Strict(Scheduler):
+class Strict(Dispatcher):
     """Stops at the first job that cannot be placed."""
 
-    by_shape = False
+    by_request = False
 
     def walk(self) -> None:
         self.start_in_order()
 
     def start_in_order(self) -> Entry | None:
         """Start jobs until one cannot be placed, and give that one. A held job blocks nobody."""
-        if (front := self.queue.front) and not self.capacity.fits(front[3].demand):
+        if (front := self.queue.front) and not self.capacity.fits(front.job.demand):
             return front
-        heads = [entry for shape in self.queue.shapes if (entry := shape.jobs.first())]
+        heads = [entry for bucket in self.queue.buckets if (entry := bucket.jobs.first())]
         heapify(heads)
         while heads:
-            key, _, _, job, _ = heads[0]
-            following = None
-            if not (self.limits and self.limits.hold(job)):
-                if not self.start_or_preempt(job, key):
-                    if self.rules.policy.fixed and not (self.limits or self.preemptor):
-                        self.queue.front = heads[0]
-                    return heads[0]
-                following = job.shape.jobs.first()
+            head, following = heads[0], None
+            if not (self.limits and self.limits.hold(head.job)):
+                bucket = self.queue.bucket_of[head.job]
+                if not self.start_or_preempt(head.job, head.key):
+                    if self.policy.fixed and not (self.limits or self.preemptor):
+                        self.queue.front = head
+                    return head
+                following = bucket.jobs.first()
             if following:
                 heapreplace(heads, following)
             else:

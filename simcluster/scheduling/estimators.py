@@ -1,29 +1,25 @@
-"""Guessing how long a job will run, for backfill, `qssf` and `srtf`."""
+"""Guessing how long a job will run, and when a running one will end."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from numbers import Real
-from typing import Any
+from heapq import heapify, heappop, heappush
 
 import numpy as np
 
-from simcluster.core import plugins
 from simcluster.core.errors import InputError
-from simcluster.core.job import Attempt, Job
-from simcluster.core.units import MAX_SECONDS, SECOND, ticks
-from simcluster.scheduling.checkpoints import Checkpoints
-from simcluster.scheduling.history import METRICS
-from simcluster.scheduling.own import OwnCode
-from simcluster.scheduling.state import Observer, State
-from simcluster.scheduling.training import read_log
+from simcluster.core.job import Attempt, Job, JobListener
+from simcluster.core.units import HOUR, MAX_SECONDS, SECOND, ticks
+from simcluster.scheduling.history import STATISTICS
+from simcluster.scheduling.progress import read_log
+from simcluster.scheduling.state import ReplayState
 
-_LAST_RESORT = 3600.0
+_LAST_RESORT = float(HOUR)
 _LEAST_DOUBLED = 60.0
 _NOISE_STREAM = 1  # keeps the noise apart from other uses of the seed
 
 
-class Source(Observer):
+class EstimateSource(JobListener):
     """Where estimates come from."""
 
     fixed = True  # what it says of a job never changes
@@ -42,16 +38,16 @@ class Source(Observer):
         return False
 
 
-class Oracle(Source):
+class Oracle(EstimateSource):
     oracle = True
 
     def guess(self, job: Job) -> float:
         return job.runtime / SECOND
 
 
-class Column(Source):
-    def __init__(self, state: State, column: str, name: str) -> None:
-        values = state.numbers(column, f"--estimator {name}")
+class FromColumn(EstimateSource):
+    def __init__(self, state: ReplayState, column: str, name: str) -> None:
+        values = np.array(state.numbers(column, f"--estimator {name}", empty=math.nan))
         if (negative := values < 0).any():
             job = state.trace["job_id"].iloc[int(negative.argmax())]
             raise InputError(f"--estimator {name}: job {job} has a {column} below 0.")
@@ -63,12 +59,12 @@ class Column(Source):
         return None if math.isnan(value := self._values[job.index]) else value
 
 
-class FromHistory(Source):
+class FromHistory(EstimateSource):
     fixed = complete = False
     uses_history = True
 
-    def __init__(self, state: State, metric: str = "mean") -> None:
-        self._record, self._measure = state.history.record, METRICS[metric]
+    def __init__(self, state: ReplayState, metric: str = "mean") -> None:
+        self._record, self._measure = state.history.record, STATISTICS[metric]
 
     def guess(self, job: Job) -> float | None:
         record = self._record(job.user, job.group)
@@ -82,42 +78,15 @@ class Progress(FromHistory):
     """The user's mean, until a job's own steps say more (see `Estimator.observed_end`)."""
 
 
-class OwnEstimator(OwnCode, Source):
-    complete = False
-
-    def __init__(self, state: State, choice: plugins.Choice) -> None:
-        super().__init__(state, "estimator", choice, ESTIMATOR_NAMES, "predict")
-        self.fixed = self.scope == "job"
-
-    def guess(self, job: Job) -> float | None:
-        guess: float | None = self.ask(job)
-        return guess
-
-    def drifts(self, job: Job) -> bool:
-        return not self.fixed
-
-    def checked(self, answer: Any, job: Job) -> float | None:
-        if answer is not None and not (isinstance(answer, Real) and float(answer) >= 0):
-            raise self.fault(
-                f"gave {answer!r} for job {self.views.job(job).job_id}, "
-                "but must give seconds (0 or more), or None for no estimate"
-            )
-        return None if answer is None else min(float(answer), MAX_SECONDS)
-
-
-ESTIMATORS: dict[str, Callable[[State], Source]] = {
-    "requested": lambda state: Column(state, "requested_time", "requested"),
+ESTIMATORS: dict[str, Callable[[ReplayState], EstimateSource]] = {
+    "requested": lambda state: FromColumn(state, "requested_time", "requested"),
     "oracle": lambda state: Oracle(),
     **{name: partial(FromHistory, metric=name) for name in ("mean", "moving-average", "harmonic")},
     "progress": Progress,
 }
+
+
 ESTIMATOR_NAMES = (*ESTIMATORS, "column:NAME")
-
-
-def column_of(choice: plugins.Choice | None) -> str | None:
-    """The NAME of `column:NAME`."""
-    is_column = isinstance(choice, str) and choice.startswith("column:")
-    return str(choice).removeprefix("column:") if is_column else None
 
 
 def doubled(estimate: float) -> float:
@@ -128,80 +97,120 @@ def doubled(estimate: float) -> float:
 class Estimator:
     """A source with its fallbacks and its noise, so that every job has an estimate."""
 
-    def __init__(self, state: State, checkpoints: Checkpoints) -> None:
+    def __init__(
+        self,
+        state: ReplayState,
+        name: str,
+        source: EstimateSource,
+        requested: EstimateSource | None,
+    ) -> None:
         settings, trace = state.settings, state.trace
-        self._state, self._checkpoints = state, checkpoints
-        self._requested: Source | None = None
-        if "requested_time" in trace and trace["requested_time"].notna().any():
-            self._requested = ESTIMATORS["requested"](state)
-        choice = settings.estimator or ("requested" if self._requested else "mean")
-        self.name = plugins.label(choice)
-        self.source = self._source(choice)
+        self._state, self._checkpoints = state, state.checkpoints
+        self.name, self.source, self._requested = name, source, requested
         self.follows = isinstance(self.source, Progress)
         covered = self.source.complete or bool(self._requested and self._requested.complete)
         self.fixed = self.source.fixed and covered  # no waiting job's estimate ever changes
+        self.needs_history = source.uses_history or not self.fixed  # for the last fallback
         self._noise: list[float] | None = None
         if sigma := settings.estimator_noise:
             chance = np.random.default_rng([settings.seed, _NOISE_STREAM])
             self._noise = chance.lognormal(0, sigma, len(trace)).tolist()
 
-    def _source(self, choice: plugins.Choice) -> Source:
-        if choice == "requested" and self._requested:
-            return self._requested
-        if (column := column_of(choice)) is not None:
-            return Column(self._state, column, str(choice))
-        if isinstance(choice, str) and choice in ESTIMATORS:
-            return ESTIMATORS[choice](self._state)
-        return OwnEstimator(self._state, choice)
-
-    def _own(self, job: Job) -> float | None:
+    def _guess(self, job: Job) -> float | None:
         guess = self.source.guess(job)
         return self._requested.guess(job) if guess is None and self._requested else guess
 
     def seconds(self, job: Job) -> float:
         """The job's whole runtime: more than it has saved, if it has saved any."""
-        past = job.past
-        if past and past.observed is not None:
-            guess = past.observed
+        progress = job.progress
+        if progress and progress.observed is not None:
+            guess = progress.observed
         else:
-            if (own := self._own(job)) is None:
+            if (own := self._guess(job)) is None:
                 history = self._state.history
                 own = history.mean if history.count else _LAST_RESORT
             guess = min(own * self._noise[job.index], MAX_SECONDS) if self._noise else own
-        while past and past.saved and ticks(guess) <= past.done(job.runtime):
+        while progress and progress.saved and ticks(guess) <= progress.done(job.runtime):
             guess = doubled(guess)
         return guess
 
     def span(self, job: Job, estimate: float | None = None) -> int:
         """For how many ticks the job would hold its GPUs, restart and checkpoints included."""
         work = round((self.seconds(job) if estimate is None else estimate) * SECOND)
-        if (past := job.past) is None and not self._checkpoints.periodic:
+        if (progress := job.progress) is None and not self._checkpoints.periodic:
             return work
-        work -= past.done(job.runtime) if past else 0
-        return self._checkpoints.span(work, past, len(job.demand.fewest))
+        work -= progress.done(job.runtime) if progress else 0
+        return self._checkpoints.span(work, progress, len(job.demand.fewest))
 
     def group(self, job: Job) -> Hashable:
         """What waiting jobs with equal spans have in common; None if this one's never changes."""
-        if self.fixed or (self.source.fixed and self._own(job) is not None):
+        if self.fixed or (self.source.fixed and self._guess(job) is not None):
             return None
-        if job.past or self._noise:
+        if job.progress or self._noise:
             return job.index
         requested = self._requested.guess(job) if self._requested else None
         return self.source.group(job), requested, len(job.demand.fewest)
 
     def drifts(self, job: Job) -> bool:
-        return self.source.drifts(job) or self._own(job) is None
+        return self.source.drifts(job) or self._guess(job) is None
 
     def observed_end(self, attempt: Attempt) -> float | None:
         """Under `progress`: when the attempt's own steps say that it will end."""
-        reading = read_log(attempt, self._state.now, self._checkpoints) if self.follows else None
+        reading = (
+            read_log(attempt, self._state.clock.now, self._checkpoints) if self.follows else None
+        )
         return reading.end if reading else None
 
     def observed_runtime(self, attempt: Attempt) -> float | None:
         """Under `progress`: the job's whole runtime, by the steps of an attempt being evicted."""
-        past, now = attempt.job.past, self._state.now
+        progress, now = attempt.job.progress, self._state.clock.now
         if (end := self.observed_end(attempt)) is None:
-            return past.observed if past else None
+            return progress.observed if progress else None
         spent = self._checkpoints.spent(attempt, now, warned=False)
-        done = (past.done(attempt.runtime) if past else 0) + spent.kept + spent.lost
+        done = (progress.done(attempt.runtime) if progress else 0) + spent.kept + spent.lost
         return (done + max(0, end - now)) / SECOND
+
+
+class Forecast:
+    """Sets each attempt's `until`, and keeps it ahead of the clock."""
+
+    def __init__(self, estimator: Estimator) -> None:
+        self._estimator = estimator
+        self._running: dict[Attempt, None] = {}
+        self._ends: list[tuple[float, int, int, Attempt]] = []  # with some that are out of date
+        self._pushed = 0
+
+    def add(self, attempt: Attempt) -> None:
+        attempt.estimate = self._estimator.seconds(attempt.job)
+        self._running[attempt] = None
+        self.move(attempt, attempt.start + self._estimator.span(attempt.job, attempt.estimate))
+
+    def discard(self, attempt: Attempt) -> None:
+        del self._running[attempt]
+        if len(self._ends) > 2 * len(self._running) + 64:
+            self._ends = [end for end in self._ends if self._holds(end[0], end[3])]
+            heapify(self._ends)
+
+    def move(self, attempt: Attempt, until: float) -> None:
+        attempt.until = until
+        self._pushed += 1
+        heappush(self._ends, (until, attempt.job.index, self._pushed, attempt))
+
+    def _holds(self, until: float, attempt: Attempt) -> bool:
+        return attempt in self._running and attempt.until == until
+
+    def revisions(self, now: int) -> Iterator[tuple[Attempt, float]]:
+        """The attempts whose ends must move, each with its new end. Call `move` on each."""
+        estimator = self._estimator
+        if estimator.follows:
+            for attempt in self._running:
+                end = estimator.observed_end(attempt)
+                if end is not None and now < end != attempt.until:
+                    yield attempt, end
+        while self._ends and self._ends[0][0] <= now:
+            until, _, _, attempt = heappop(self._ends)
+            if self._holds(until, attempt):
+                while until <= now:
+                    attempt.estimate = doubled(attempt.estimate)
+                    until = attempt.start + estimator.span(attempt.job, attempt.estimate)
+                yield attempt, until

@@ -3,11 +3,18 @@
 import math
 from collections import deque
 from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
-from simcluster.core.errors import InputError, unknown
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from simcluster.core.columns import OUTCOME_COLUMNS, column_named
+from simcluster.core.errors import InputError, counted, unknown
+from simcluster.core.settings import Settings
 
 
-class Record:
+class RuntimeStatistics:
     """Running statistics of some runtimes, in seconds."""
 
     __slots__ = ("count", "latest", "mean", "rate")
@@ -24,19 +31,13 @@ class Record:
         self.latest.append(runtime)
 
 
-Metric = Callable[[Record], float]
-METRICS: dict[str, Metric] = {
+Statistic = Callable[[RuntimeStatistics], float]
+STATISTICS: dict[str, Statistic] = {
     "mean": lambda record: record.mean,
     "moving-average": lambda record: math.fsum(record.latest) / len(record.latest),
     "harmonic": lambda record: 1 / record.rate,
     "harmonic-rate": lambda record: record.rate,
 }
-
-
-def find_metric(name: str) -> Metric:
-    if name not in METRICS:
-        raise unknown("metric", str(name), METRICS)
-    return METRICS[name]
 
 
 class History:
@@ -49,20 +50,26 @@ class History:
         if not isinstance(window, int) or window < 1:
             raise InputError(f"window is {window!r}, but must be a whole number, 1 or more.")
         self.window = window
-        self._records: dict[Hashable, Record] = {}
+        self._records: dict[Hashable, RuntimeStatistics] = {}
 
     def add(self, user: Hashable, runtime: float) -> None:
         """Note that a job of this user completed after `runtime` seconds."""
         if not 0 <= runtime < math.inf:
             raise InputError(f"runtime is {runtime!r}, but must be 0 or more seconds.")
         if (record := self._records.get(user)) is None:
-            record = self._records[user] = Record(self.window)
+            record = self._records[user] = RuntimeStatistics(self.window)
         record.add(runtime)
 
     def predict(self, user: Hashable, metric: str = "mean") -> float:
         """The `mean`, `moving-average`, `harmonic` or `harmonic-rate`; 0 for an unknown user."""
-        measure, record = find_metric(metric), self._records.get(user)
+        measure, record = self.statistic(metric), self._records.get(user)
         return measure(record) if record else 0.0
+
+    @staticmethod
+    def statistic(name: str) -> Statistic:
+        if name not in STATISTICS:
+            raise unknown("metric", str(name), STATISTICS)
+        return STATISTICS[name]
 
 
 class SharedHistory(History):
@@ -80,5 +87,52 @@ class SharedHistory(History):
         self.count += 1
         self.mean += (runtime - self.mean) / self.count
 
-    def record(self, user: int, group: int) -> Record | None:
+    def record(self, user: int, group: int) -> RuntimeStatistics | None:
         return self._records.get(group) or self._records.get(user)
+
+
+class Owners(NamedTuple):
+    """For each row: its user's number, and that of the group whose history it shares."""
+
+    users: NDArray[np.intp]
+    groups: NDArray[np.intp]
+    history: SharedHistory
+    warnings: list[str]
+
+
+def find_owners(trace: pd.DataFrame, earlier: pd.DataFrame | None, settings: Settings) -> Owners:
+    columns = list(
+        dict.fromkeys(column_named(trace, it, "--history-by") for it in settings.history_by)
+    )
+    for name in columns:
+        if name in OUTCOME_COLUMNS:
+            raise InputError(f"--history-by: {name} is not known when a job is submitted.")
+        if earlier is not None and name not in earlier:
+            raise InputError(f"--history-by: {settings.history} has no column {name}.")
+    wanted = list(dict.fromkeys(["user", *columns]))
+    both = trace[wanted] if earlier is None else pd.concat([trace[wanted], earlier[wanted]])
+    users = groups = pd.factorize(both["user"])[0]
+    if columns and columns != ["user"]:
+        numbers = both.groupby(columns, dropna=False, sort=False).ngroup()
+        groups = np.asarray(numbers + len(both), np.intp)  # past every user's number
+
+    count = len(trace)
+    owners = Owners(users[:count], groups[:count], SharedHistory(settings.window), [])
+    if earlier is not None:
+        _warm(owners, earlier.assign(user=users[count:], _group=groups[count:]))
+    return owners
+
+
+def _warm(owners: Owners, earlier: pd.DataFrame) -> None:
+    """Add the earlier jobs in the order in which they ended."""
+    timed = earlier[earlier["duration"].notna()]
+    ends = timed["submit_time"] + timed["duration"]
+    if "recorded_wait" in timed:
+        ends += timed["recorded_wait"].fillna(0)
+    ordered = timed.iloc[np.argsort(ends.to_numpy(), kind="stable")]
+    for user, group, runtime in ordered[["user", "_group", "duration"]].itertuples(index=False):
+        owners.history.learn(user, group, runtime)
+    if left_out := len(earlier) - len(timed):
+        owners.warnings.append(f"--history leaves out {counted(left_out, 'row')} with no duration.")
+    if not np.isin(timed["user"], owners.users).any():
+        owners.warnings.append("--history has no user in common with the trace.")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from simcluster.core.columns import column_named
 from simcluster.core.job import Job
-from simcluster.core.lookup import column_named
 
 
 class Cap(NamedTuple):

@@ -1,4 +1,6 @@
-"""The built-in queue policies. The lowest key goes first, and arrival order breaks the last tie."""
+"""The queue policies. The lowest key goes first, and arrival order breaks the last tie."""
+
+from __future__ import annotations
 
 import math
 from bisect import bisect_right
@@ -6,17 +8,58 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from simcluster.core.job import Attempt, Job
+from simcluster.core import plugins
+from simcluster.core.job import Attempt, Job, JobListener
+from simcluster.core.settings import Settings
 from simcluster.core.units import SECOND, UNIT, ticks
-from simcluster.scheduling.estimators import Estimator, column_of
-from simcluster.scheduling.history import METRICS
-from simcluster.scheduling.order import Policy
-from simcluster.scheduling.own_policy import OwnPolicy
-from simcluster.scheduling.state import State
+
+if TYPE_CHECKING:  # the command line's help lists the policies, and must start without pandas
+    from simcluster.scheduling.estimators import Estimator
+    from simcluster.scheduling.state import ReplayState
+
+
+class Policy(JobListener):
+    """Gives each waiting job a key. A policy whose keys never change needs nothing but `key`.
+
+    The rest tells the queue when to ask again, so that it can ask as seldom as possible.
+    """
+
+    fixed = True  # no job's key changes while it waits; otherwise see `group` and `drifts`
+    takes_turns = False  # users with equal keys alternate
+    steady = True  # a running job's rank changes only with its predicted end, or at `next_change`
+    per_user = False  # it makes little sense for a trace without users
+    asks_all = False  # every job's key is asked for, even if nothing competes with the job
+
+    def __init__(self, state: ReplayState) -> None:
+        self.state = state
+
+    def key(self, job: Job) -> Any:
+        raise NotImplementedError
+
+    def group(self, job: Job) -> Hashable:
+        """What the jobs that share this job's key have in common; None if its key is fixed.
+
+        The key is asked for again after a job of the same user or history group starts or stops.
+        """
+        return None
+
+    def drifts(self, job: Job) -> bool:
+        """Whether a group's key must be asked for at every pass as well."""
+        return False
+
+    def rank(self, attempt: Attempt) -> Any:
+        """A running job's standing: the higher, the sooner it is preempted."""
+        return self.key(attempt.job)
+
+    def preempt_threshold(self, key: Any) -> Any:
+        """The rank above which a running job gives way to a waiting one with this key."""
+        return key
+
+    def next_change(self, attempt: Attempt) -> int | None:
+        """The time at which a running job's rank next gets worse."""
+        return None
 
 
 class Fifo(Policy):
@@ -34,18 +77,17 @@ class ShortestFirst(Policy):
 class ByColumn(Policy):
     """Empty cells go last."""
 
-    def __init__(self, state: State, column: str, name: str) -> None:
+    def __init__(self, state: ReplayState, column: str, name: str) -> None:
         self.oracle = state.reveals_outcome(column)
-        values = state.numbers(column, f"--policy {name}")
-        self._keys: list[float] = np.where(np.isnan(values), math.inf, values).tolist()
+        self._keys = state.numbers(column, f"--policy {name}", empty=math.inf)
 
     def key(self, job: Job) -> float:
         return self._keys[job.index]
 
 
 class ByPriority(ByColumn):
-    def __init__(self, state: State) -> None:
-        self._keys = (-np.nan_to_num(state.numbers("priority", "--policy priority"))).tolist()
+    def __init__(self, state: ReplayState) -> None:
+        self._keys = [-it for it in state.numbers("priority", "--policy priority", empty=0)]
 
 
 class ByHistory(Policy):
@@ -54,16 +96,16 @@ class ByHistory(Policy):
     fixed = steady = False
     takes_turns = uses_history = per_user = True
 
-    def __init__(self, state: State, metric: str) -> None:
+    def __init__(self, state: ReplayState, statistic: str) -> None:
         super().__init__(state)
-        self._record, self._measure = state.history.record, METRICS[metric]
+        self._record, self._measure = state.history.record, state.history.statistic(statistic)
         self._running: dict[int, dict[Attempt, None]] = {}  # only of users with no history
 
     def key(self, job: Job) -> float:
         if record := self._record(job.user, job.group):
             return self._measure(record)
         if running := self._running.get(job.user):
-            return (self.state.now - next(reversed(running)).start) / SECOND
+            return (self.state.clock.now - next(reversed(running)).start) / SECOND
         return 0.0
 
     def group(self, job: Job) -> Hashable:
@@ -77,10 +119,10 @@ class ByHistory(Policy):
         if not self._record(user, user):
             self._running.setdefault(user, {})[attempt] = None
 
-    def on_stop(self, attempt: Attempt, completed: bool) -> None:
+    def on_stop(self, attempt: Attempt) -> None:
         if running := self._running.get(attempt.job.user):
             del running[attempt]
-            if completed or not running:
+            if attempt.reason == "completed" or not running:
                 del self._running[attempt.job.user]
 
 
@@ -97,13 +139,13 @@ class FairShare(Policy):
     fixed = steady = False
     per_user = True
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ReplayState) -> None:
         super().__init__(state)
         self._decay = math.log(2) / ticks(state.settings.half_life)
         self._usage: defaultdict[int, _Usage] = defaultdict(_Usage)
 
     def _now(self, usage: _Usage) -> float:
-        faded = -self._decay * (self.state.now - usage.since)
+        faded = -self._decay * (self.state.clock.now - usage.since)
         added = usage.holding / UNIT * -math.expm1(faded) / self._decay / SECOND
         return usage.gpu_seconds * math.exp(faded) + added
 
@@ -113,7 +155,7 @@ class FairShare(Policy):
         usage = self._usage[job.user]
         amount, time = usage.gpu_seconds, usage.since
         if usage.holding:
-            amount, time = self._now(usage), self.state.now
+            amount, time = self._now(usage), self.state.clock.now
         return round(math.log(amount) + self._decay * time, 10) if amount else -math.inf
 
     def group(self, job: Job) -> Hashable:
@@ -125,30 +167,30 @@ class FairShare(Policy):
     def _hold(self, job: Job, gpu: int) -> None:
         if gpu:
             usage = self._usage[job.user]
-            usage.gpu_seconds, usage.since = self._now(usage), self.state.now
+            usage.gpu_seconds, usage.since = self._now(usage), self.state.clock.now
             usage.holding += gpu
 
     def on_start(self, attempt: Attempt) -> None:
         self._hold(attempt.job, attempt.job.demand.gpu)
 
-    def on_stop(self, attempt: Attempt, completed: bool) -> None:
+    def on_stop(self, attempt: Attempt) -> None:
         self._hold(attempt.job, -attempt.job.demand.gpu)
 
 
 class LeastService(Policy):
     """Tiresias: the number of thresholds that a job's GPU time has reached."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ReplayState) -> None:
         super().__init__(state)
         self._thresholds = sorted(ticks(it) * UNIT for it in state.settings.las_thresholds)
 
     def key(self, job: Job) -> int:
-        return bisect_right(self._thresholds, job.past.service) if job.past else 0
+        return bisect_right(self._thresholds, job.progress.service) if job.progress else 0
 
     def _service(self, attempt: Attempt) -> int:
         job = attempt.job
-        before = job.past.service if job.past else 0
-        return before + (self.state.now - attempt.start) * job.demand.gpu
+        before = job.progress.service if job.progress else 0
+        return before + (self.state.clock.now - attempt.start) * job.demand.gpu
 
     def rank(self, attempt: Attempt) -> int:
         return bisect_right(self._thresholds, self._service(attempt))
@@ -157,11 +199,11 @@ class LeastService(Policy):
         level, gpu = self.rank(attempt), attempt.job.demand.gpu
         if level == len(self._thresholds) or not gpu:
             return None
-        return self.state.now - (self._service(attempt) - self._thresholds[level]) // gpu
+        return self.state.clock.now - (self._service(attempt) - self._thresholds[level]) // gpu
 
 
 class ByEstimate(Policy):
-    def __init__(self, state: State, estimator: Estimator) -> None:
+    def __init__(self, state: ReplayState, estimator: Estimator) -> None:
         super().__init__(state)
         self.estimator = estimator
         self.fixed = estimator.fixed
@@ -176,7 +218,7 @@ class ByEstimate(Policy):
 class SmallestArea(ByEstimate):
     """Helios's QSSF."""
 
-    def __init__(self, state: State, estimator: Estimator) -> None:
+    def __init__(self, state: ReplayState, estimator: Estimator) -> None:
         super().__init__(state, estimator)
         self._gpus: list[float] = state.trace["num_gpu"].tolist()
 
@@ -200,33 +242,45 @@ class ShortestRemaining(ByEstimate):
     def rank(self, attempt: Attempt) -> float:
         return attempt.until
 
-    def bar(self, key: Any) -> Any:
-        return self.state.now + key
+    def preempt_threshold(self, key: Any) -> Any:
+        return self.state.clock.now + key
 
 
-POLICIES: dict[str, Callable[[State], Policy]] = {
-    "fifo": Fifo,
-    "sjf": ShortestFirst,
-    **{metric: partial(ByHistory, metric=metric) for metric in METRICS},
-    "requested": partial(ByColumn, column="requested_time", name="requested"),
-    "fair-share": FairShare,
-    "priority": ByPriority,
-    "las": LeastService,
+class BuiltIn(NamedTuple):
+    """A named policy. Colours are Okabe and Ito's and Paul Tol's, for colour-blind readers."""
+
+    make: Callable[..., Policy]  # from the state and, if it needs estimates, the estimator
+    help: str
+    colour: str
+    needs_estimates: bool = False
+    preempts: bool = False  # unless --no-preempt
+
+
+def _by_history(statistic: str) -> Callable[..., Policy]:
+    return partial(ByHistory, statistic=statistic)
+
+
+_REQUESTED = partial(ByColumn, column="requested_time", name="requested")
+POLICIES = {
+    "fifo": BuiltIn(Fifo, "submit time", "#555555"),
+    "sjf": BuiltIn(ShortestFirst, "true runtime, an oracle", "#009E73"),
+    "mean": BuiltIn(_by_history("mean"), "of the user's runtimes", "#0072B2"),
+    "moving-average": BuiltIn(_by_history("moving-average"), "of the latest", "#E69F00"),
+    "harmonic": BuiltIn(_by_history("harmonic"), "their harmonic mean", "#CC79A7"),
+    "harmonic-rate": BuiltIn(_by_history("harmonic-rate"), "its reciprocal", "#56B4E9"),
+    "requested": BuiltIn(_REQUESTED, "time limit", "#999933"),
+    "fair-share": BuiltIn(FairShare, "the user's recent GPU time", "#882255"),
+    "priority": BuiltIn(ByPriority, "highest first", "#DDCC77"),
+    "las": BuiltIn(LeastService, "least attained service", "#332288", preempts=True),
+    "qssf": BuiltIn(SmallestArea, "estimate x GPUs", "#D55E00", needs_estimates=True),
+    "srtf": BuiltIn(ShortestRemaining, "time left", "#117733", needs_estimates=True, preempts=True),
 }
-ESTIMATING: dict[str, Callable[[State, Estimator], Policy]] = {
-    "qssf": SmallestArea,
-    "srtf": ShortestRemaining,
-}
-POLICY_NAMES = (*POLICIES, *ESTIMATING, "column:NAME")
-PREEMPTING = ("srtf", "las")
+POLICY_NAMES = (*POLICIES, "column:NAME")
 
 
-def make_policy(state: State, estimator: Estimator | None) -> Policy:
-    choice = state.settings.policy
-    if (column := column_of(choice)) is not None:
-        return ByColumn(state, column, str(choice))
-    if isinstance(choice, str) and choice in POLICIES:
-        return POLICIES[choice](state)
-    if isinstance(choice, str) and choice in ESTIMATING and estimator:
-        return ESTIMATING[choice](state, estimator)
-    return OwnPolicy(state, choice, POLICY_NAMES)
+def preempts(settings: Settings) -> bool:
+    """Whether a waiting job may evict running ones."""
+    if settings.preempt is not None:
+        return settings.preempt
+    built_in = plugins.built_in(settings.policy, POLICIES)
+    return built_in is not None and built_in.preempts

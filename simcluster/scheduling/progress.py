@@ -3,11 +3,16 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from simcluster.core.errors import InputError, unknown, warn_all
+from simcluster.core.job import Attempt, Runtime
+from simcluster.core.units import SECOND, SECONDS_IN
+from simcluster.scheduling.checkpoints import Checkpoints
 
-_SECONDS_IN = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
+_TIME_UNITS = ("seconds", "minutes", "hours", "days")
 _ONLY_EVALUATOR = "eval"
+_SLACK = 1e-6  # seconds: the clock's resolution, so that a step ending now has ended
 
 
 @dataclass
@@ -55,8 +60,8 @@ class ProgressEstimator:
         seq_len: int | None = None,
         time_unit: str = "hours",
     ) -> None:
-        if time_unit not in _SECONDS_IN:
-            raise unknown("time_unit", str(time_unit), _SECONDS_IN)
+        if time_unit not in _TIME_UNITS:
+            raise unknown("time_unit", str(time_unit), _TIME_UNITS)
         if not isinstance(eval_every, Mapping):
             eval_every = {} if eval_every is None else {_ONLY_EVALUATOR: eval_every}
         if not all(period > 0 for period in eval_every.values()):
@@ -115,12 +120,12 @@ class ProgressEstimator:
             self._time - self._start_time,
             self._evaluators.values(),
         )
-        return seconds / _SECONDS_IN[self.time_unit]
+        return seconds / SECONDS_IN[self.time_unit]
 
     @property
     def total(self) -> float:
         """The time that this attempt has taken, evaluations included."""
-        return (self._time - self._start_time) / _SECONDS_IN[self.time_unit]
+        return (self._time - self._start_time) / SECONDS_IN[self.time_unit]
 
     @property
     def batches(self) -> int:
@@ -137,3 +142,47 @@ class ProgressEstimator:
         """None without `global_batch` and `seq_len`."""
         samples = self.samples
         return None if samples is None or self._seq_len is None else samples * self._seq_len
+
+
+class Position(NamedTuple):
+    steps: float  # with the fraction of the one under way
+    evaluations: int  # finished
+
+
+class Reading(NamedTuple):
+    steps: int
+    end: float | None  # the estimate in ticks, once the attempt has finished a step
+
+
+def _training_position(timing: Runtime, work: float) -> Position:
+    """How far a job is after `work` seconds of undisturbed progress."""
+    if not timing.eval_every:
+        return Position(work / timing.step_time, 0)
+    cycles, rest = divmod(work, timing.eval_every * timing.step_time + timing.eval_time)
+    steps = cycles * timing.eval_every + min(rest / timing.step_time, timing.eval_every)
+    return Position(steps, int(cycles))
+
+
+def read_log(attempt: Attempt, now: int, checkpoints: Checkpoints) -> Reading | None:
+    """The progress estimator's view of an attempt. None for a row without steps."""
+    timing, progress = attempt.timing, attempt.job.progress
+    if timing is None or not timing.steps or not timing.step_time:
+        return None
+    spent = checkpoints.spent(attempt, now, warned=False)
+    resumed = (progress.done(attempt.runtime) if progress else 0) / SECOND
+    first = _training_position(timing, resumed)
+    last = _training_position(timing, resumed + (spent.kept + spent.lost) / SECOND + _SLACK)
+    steps = min(int(last.steps), timing.steps)
+    if steps <= first.steps + _SLACK / timing.step_time:
+        return Reading(steps, None)
+
+    work = steps * timing.step_time + last.evaluations * timing.eval_time - resumed
+    logged = checkpoints.span(round(work * SECOND), progress, attempt.node_count)
+    elapsed = (logged - checkpoints.setup(progress)) / SECOND
+    evaluators = []
+    if done := last.evaluations - first.evaluations:
+        seconds = work - (steps - first.steps) * timing.step_time
+        oldest = seconds - (done - 1) * timing.eval_time  # shorter, if it was resumed halfway
+        evaluators.append(Evaluator(timing.eval_every, done, seconds, oldest))
+    left = seconds_left(timing.steps, first.steps, steps, elapsed, evaluators)
+    return Reading(steps, attempt.start + logged + round(left * SECOND))

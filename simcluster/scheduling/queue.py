@@ -1,21 +1,77 @@
-"""Waiting jobs, in one line for each shape of request, so that a pass skips what cannot fit."""
+"""Waiting jobs, in a bucket for each kind of request, so that a pass skips what cannot fit."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Hashable
+import math
+from array import array
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Hashable, Sequence
+from heapq import heapify, heappop, heappush
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 from simcluster.core.job import Job
-from simcluster.core.resources import Demand
-from simcluster.scheduling.lane import Entry, Lane
-from simcluster.scheduling.line import Line, Turns
-from simcluster.scheduling.rules import Rules
+from simcluster.core.resources import Allocation, Demand, Hold, HoldListener, Resources
+from simcluster.scheduling.estimators import Estimator
+from simcluster.scheduling.policies import Policy
+from simcluster.scheduling.sorted_jobs import Entry, FitFilter, Room, SortedJobs
+from simcluster.scheduling.state import ReplayState
 
 
-class Shape:
-    """Jobs that fit, or do not, together. A `mixed` shape's differ in CPUs and memory."""
+@runtime_checkable
+class IndexedCapacity(Protocol):
+    """A `Capacity`, with the hints by which a pass avoids trying jobs that cannot fit."""
+
+    free_gpu: int
+    widest: int  # the GPUs of the largest node; 0 for a pool
+    open: int  # the nodes that take work
+    listeners: list[HoldListener]
+    withheld: dict[Hold, None]
+
+    def place(self, demand: Demand) -> Allocation | None: ...
+    def fits(self, demand: Demand) -> bool: ...
+    def take(self, allocation: Allocation) -> None: ...
+    def release(self, allocation: Allocation) -> None: ...
+
+    @property
+    def gpu(self) -> Sequence[int]:
+        """What is free, by node."""
+
+    def copy(self) -> Self:
+        """The same state, to try things on."""
+
+    def room(self, demand: Demand) -> Room:
+        """Bounds on the smallest bundle of any waiting demand of this family that now fits."""
+
+    def gained(self, nodes: int) -> Resources:
+        """A bound on the smallest bundle of any demand that has come to fit since `settle`."""
+
+    def expect(self, demand: Demand) -> None:
+        """Note a newly waiting demand, so that `room` covers it."""
+
+    def settle(self, nodes: int) -> None:
+        """Note that no demand waiting for these nodes fits, so that only changes matter."""
+
+    def missing(self, demand: Demand) -> tuple[int, int]:
+        """The GPUs of its largest bundles, and how many places for those are lacking."""
+
+    def may_hold_both(self, first: Demand, second: Demand) -> bool:
+        """A quick test. False means that no placement of one leaves room for the other."""
+
+
+class Rules(NamedTuple):
+    """What all the queues of one replay share."""
+
+    state: ReplayState
+    policy: Policy
+    estimator: Estimator | None
+    preempts: bool
+    dependencies: "KeyDependencies"
+
+
+class Bucket:
+    """Jobs that fit, or do not, together. A `mixed` bucket's differ in CPUs and memory."""
 
     __slots__ = ("count", "demand", "gpu", "jobs", "mixed")
 
-    def __init__(self, demand: Demand, jobs: Lane | Line) -> None:
+    def __init__(self, demand: Demand, jobs: "SortedJobs | KeyedQueue") -> None:
         self.demand, self.jobs = demand, jobs
         self.gpu = demand.gpu
         self.mixed = demand.family is not None
@@ -23,85 +79,266 @@ class Shape:
 
 
 class Queue:
-    """With `by_shape` off, all jobs stand in one line. With `timed`, entries carry spans."""
+    """Without `by_request`, all jobs share one bucket. With `timed`, entries carry spans."""
 
-    def __init__(self, rules: Rules, by_shape: bool, timed: bool) -> None:
-        self._rules, self._policy, self._limits = rules, rules.policy, rules.limits
-        self._by_shape = by_shape or rules.limits is not None
-        self._estimator = rules.estimator if timed else None
+    def __init__(self, rules: Rules, by_request: bool, timed: bool) -> None:
+        self._rules = rules = rules if timed else rules._replace(estimator=None)
+        self._policy, self._estimator = rules.policy, rules.estimator
+        self._limits = rules.state.limits
+        self._by_request = by_request or self._limits is not None
         self._fixed = rules.policy.fixed and (self._estimator is None or self._estimator.fixed)
         self._turns = Turns() if rules.policy.takes_turns else None
-        self._named: dict[bool, dict[Hashable, Shape]] = {True: {}, False: {}}  # by fixedness
+        self._named: dict[bool, dict[Hashable, Bucket]] = {True: {}, False: {}}  # by fixedness
+        self._entries: dict[Job, Entry] = {}
         self._gpus: list[int] = []
         self._gone: list[Job] = []
         self.front: Entry | None = None  # under a fixed policy, the first of all, where known
-        self.shapes: list[Shape] = []  # those with jobs, by their GPUs
+        self.buckets: list[Bucket] = []  # those with jobs, by their GPUs
+        self.bucket_of: dict[Job, Bucket] = {}
 
-    def within(self, gpu: int) -> list[Shape]:
-        return self.shapes[: bisect_right(self._gpus, gpu)]
+    def within(self, gpu: int) -> list[Bucket]:
+        return self.buckets[: bisect_right(self._gpus, gpu)]
 
-    def jobs(self) -> list[Job]:
-        return [entry[3] for shape in self.shapes for entry in shape.jobs.entries()]
-
-    def add(self, job: Job) -> Shape:
+    def add(self, job: Job) -> Bucket:
         """Add a job, between passes or at the start of one."""
         if self._gone:
             self.catch_up()
-        shape = self._shape_for(job)
-        if not shape.count:
-            place = bisect_right(self._gpus, shape.gpu)
-            self._gpus.insert(place, shape.gpu)
-            self.shapes.insert(place, shape)
-        shape.count += 1
-        lane, keyed, timed = shape.jobs, False, False
-        if isinstance(lane, Line):
-            lane = lane.lane_for(job)
-            keyed, timed = lane.keyed, lane.timed
-        key = 0 if keyed else self._policy.key(job)
-        span = self._estimator.span(job) if self._estimator and not timed else 0
-        job.shape, job.lane, job.entry = shape, lane, (key, 0, job.index, job, span)
-        lane.add(job.entry)
-        if self.front and job.entry < self.front:
-            self.front = job.entry
+        bucket = self.bucket_of[job] = self._bucket_for(job)
+        if not bucket.count:
+            place = bisect_right(self._gpus, bucket.gpu)
+            self._gpus.insert(place, bucket.gpu)
+            self.buckets.insert(place, bucket)
+        bucket.count += 1
+        if isinstance(bucket.jobs, KeyedQueue):
+            entry = bucket.jobs.add(job)
+        else:
+            span = self._estimator.span(job) if self._estimator else 0
+            bucket.jobs.add(entry := Entry(self._policy.key(job), 0, job.index, job, span))
+        self._entries[job] = entry
+        if self.front and entry < self.front:
+            self.front = entry
         if self._turns:
             self._turns.add(job)
-            if job.past:  # it goes back in ahead of others
-                self._rules.lanes.touch(job)
-        return shape
+            if job.progress:  # it goes back in ahead of others
+                self._rules.dependencies.invalidate(job)
+        return bucket
 
     def remove(self, job: Job) -> None:
         """Remove a job. The turns of the others stay as they are until `catch_up`."""
-        shape = job.shape
-        job.lane.remove(job.entry)
-        if job.entry is self.front:
+        bucket, entry = self.bucket_of.pop(job), self._entries.pop(job)
+        bucket.jobs.remove(entry)
+        if entry is self.front:
             self.front = None
-        job.entry = None
-        if shape.jobs is not job.lane:
-            shape.jobs.left(job.lane)
-            if self._turns:
-                self._gone.append(job)
-        shape.count -= 1
-        if not shape.count:
-            place = self.shapes.index(shape, bisect_left(self._gpus, shape.gpu))
-            del self._gpus[place], self.shapes[place]
+        if self._turns:
+            self._gone.append(job)
+        bucket.count -= 1
+        if not bucket.count:
+            place = self.buckets.index(bucket, bisect_left(self._gpus, bucket.gpu))
+            del self._gpus[place], self.buckets[place]
 
     def catch_up(self) -> None:
         """Move the jobs up whose turn has come nearer."""
         if self._turns:
             for job in self._gone:
                 self._turns.remove(job)
-                self._rules.lanes.touch(job)
+                self._rules.dependencies.invalidate(job)
             self._gone.clear()
 
-    def _shape_for(self, job: Job) -> Shape:
-        demand, rules, estimator = job.demand, self._rules, self._estimator
-        name = (demand.family or demand) if self._by_shape else None
+    def _bucket_for(self, job: Job) -> Bucket:
+        demand, estimator = job.demand, self._estimator
+        name = (demand.family or demand) if self._by_request else None
         if self._limits:
             name = (name, self._limits.accounts(job))
         fixed = self._fixed or (
             self._policy.group(job) is None and (estimator is None or estimator.group(job) is None)
         )
-        if (shape := self._named[fixed].get(name)) is None:
-            moving = (rules.state, self._policy, estimator, rules.lanes, self._turns)
-            shape = self._named[fixed][name] = Shape(demand, Lane() if fixed else Line(*moving))
-        return shape
+        if (bucket := self._named[fixed].get(name)) is None:
+            jobs = SortedJobs() if fixed else KeyedQueue(self._rules, self._turns)
+            bucket = self._named[fixed][name] = Bucket(demand, jobs)
+        return bucket
+
+
+class Turns:
+    """Each job's position among its user's waiting jobs."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[int, array[int]] = {}
+
+    def add(self, job: Job) -> None:
+        if (waiting := self._waiting.get(job.user)) is None:
+            self._waiting[job.user] = array("i", (job.index,))
+        else:
+            insort(waiting, job.index)
+
+    def remove(self, job: Job) -> None:
+        waiting = self._waiting[job.user]
+        del waiting[bisect_left(waiting, job.index)]
+        if not waiting:
+            del self._waiting[job.user]
+
+    def of(self, job: Job) -> int:
+        return bisect_left(self._waiting[job.user], job.index)
+
+
+class KeyedQueue:
+    """Offers what `SortedJobs` does, for jobs whose keys or estimates change while they wait.
+
+    Jobs that change alike form a `KeyGroup`, and a heap orders the groups by their first jobs.
+    Keys are worked out only when a pass looks at the queue.
+    """
+
+    def __init__(self, rules: Rules, turns: Turns | None) -> None:
+        self._state, self._policy, self._estimator = rules.state, rules.policy, rules.estimator
+        self._dependencies, self._turns = rules.dependencies, turns
+        self._groups: dict[tuple[Hashable, Hashable], KeyGroup] = {}
+        self._group_of: dict[Job, KeyGroup] = {}
+        self._outdated: dict[KeyGroup, None] = {}
+        self._drifting: dict[KeyGroup, None] = {}  # outdated by every pass
+        self._heap: list[Entry] = []  # with stale entries
+        self._shortest = 0  # no group's span is less
+        self._pass = -1
+
+    def add(self, job: Job) -> Entry:
+        estimator = self._estimator
+        name = (self._policy.group(job), estimator and estimator.group(job))
+        if (group := self._groups.get(name)) is None:
+            group = self._groups[name] = KeyGroup(name, self._outdated)
+        if job.user not in group.owners or job.group not in group.owners:
+            self._dependencies.follow(group, job)
+        self._group_of[job] = group
+        self._outdated[group] = None
+        key = 0 if group.keyed else self._policy.key(job)
+        span = estimator.span(job) if estimator and not group.timed else 0
+        group.add(entry := Entry(key, 0, job.index, job, span))
+        return entry
+
+    def remove(self, entry: Entry) -> None:
+        group = self._group_of.pop(entry.job)
+        group.remove(entry)
+        group.head = None
+        if group.first():
+            self._outdated[group] = None
+        else:
+            del self._groups[group.name]
+            self._outdated.pop(group, None)
+            self._drifting.pop(group, None)
+            self._dependencies.forget(group)
+
+    def first(self) -> Entry | None:
+        if self._drifting and self._pass != self._state.passes:
+            self._outdated.update(self._drifting)
+        self._pass = self._state.passes
+        if self._outdated:
+            self._refresh()
+        heap = self._heap
+        while heap and self._is_stale(heap[0]):
+            heappop(heap)
+        return heap[0] if heap else None
+
+    def search(self, after: Entry | None, wanted: FitFilter) -> Entry | None:
+        self.first()
+        if (longest := wanted.longest) < self._shortest:
+            return None
+        best = None
+        for group in self._groups.values():
+            head = group.head
+            assert head is not None
+            may_fit = group.shortest <= longest and (best is None or head < best)
+            if may_fit and (found := self._search(group, head, after, wanted)):
+                best = found if best is None else min(best, found)
+        if best is None and longest < math.inf:
+            self._shortest = min((group.shortest for group in self._groups.values()), default=0)
+        return best
+
+    def _is_stale(self, entry: Entry) -> bool:
+        group = self._group_of.get(entry.job)
+        return group is None or group.head is not entry
+
+    def _refresh(self) -> None:
+        heap, policy, estimator, turns = self._heap, self._policy, self._estimator, self._turns
+        afresh = len(heap) + len(self._outdated) > 2 * len(self._groups) + 8
+        for group in self._outdated:
+            head = group.first()
+            assert head is not None
+            job, drifts = head.job, False
+            if group.keyed:
+                turn = turns.of(job) if turns else 0
+                head = Entry(policy.key(job), turn, head.arrival, job, head.span)
+                drifts = policy.drifts(job)
+            if estimator:
+                if group.timed:
+                    group.shortest, drifts = estimator.span(job), drifts or estimator.drifts(job)
+                self._shortest = min(self._shortest, group.shortest)
+            if drifts:
+                self._drifting[group] = None
+            elif self._drifting:
+                self._drifting.pop(group, None)
+            if head != group.head:
+                group.head = head
+                if not afresh:
+                    heappush(heap, head)
+        self._outdated.clear()
+        if afresh:
+            heap[:] = [group.head for group in self._groups.values() if group.head]
+            heapify(heap)
+
+    def _search(
+        self, group: "KeyGroup", head: Entry, after: Entry | None, wanted: FitFilter
+    ) -> Entry | None:
+        if after is None or head > after:
+            after = None
+        elif group.keyed and head.key < after.key:
+            return None
+        if group.timed:
+            wanted = FitFilter(room=wanted.room)
+        if not group.keyed:
+            return group.search(after, wanted)
+        # Jobs that have left may still mark the ends of blocks, so all take the group's key.
+        key, turns = head.key, self._turns
+
+        def keyed(entry: Entry) -> Entry:
+            turn = turns.of(entry.job) if turns else 0
+            return Entry(key, turn, entry.arrival, entry.job, entry.span)
+
+        found = group.search(after, wanted, keyed)
+        return keyed(found) if found else None
+
+
+class KeyGroup(SortedJobs):
+    """Jobs that share a changing key (`keyed`), a changing estimate (`timed`), or both."""
+
+    __slots__ = ("head", "keyed", "name", "outdated", "owners", "timed")
+
+    def __init__(self, name: tuple[Hashable, Hashable], outdated: "dict[KeyGroup, None]") -> None:
+        super().__init__()
+        self.name = name
+        self.keyed, self.timed = name[0] is not None, name[1] is not None
+        self.outdated = outdated  # where to put it, to have its key worked out again
+        self.head: Entry | None = None  # its entry in its queue's heap
+        self.owners: set[int] = set()  # the users and history groups that it depends on
+
+
+class KeyDependencies:
+    """Which groups depend on whose history, across all queues."""
+
+    def __init__(self) -> None:
+        self._of: dict[int, dict[KeyGroup, None]] = {}
+
+    def invalidate(self, job: Job) -> None:
+        """Have the keys worked out again that this job's start, stop or leaving may change."""
+        for group in self._of.get(job.user, ()):
+            group.outdated[group] = None
+        if job.group != job.user:
+            for group in self._of.get(job.group, ()):
+                group.outdated[group] = None
+
+    def follow(self, group: KeyGroup, job: Job) -> None:
+        for owner in (job.user, job.group):
+            group.owners.add(owner)
+            self._of.setdefault(owner, {})[group] = None
+
+    def forget(self, group: KeyGroup) -> None:
+        for owner in group.owners:
+            del self._of[owner][group]
+            if not self._of[owner]:
+                del self._of[owner]

@@ -1,38 +1,60 @@
-"""What policies and estimators may draw on during a replay."""
+"""What a scheduler, its policy and its estimator may draw on during a replay."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from simcluster.core.columns import OUTCOME_COLUMNS
+from simcluster.core.columns import OUTCOME_COLUMNS, column_named, spelling
 from simcluster.core.errors import InputError, counted
 from simcluster.core.job import Attempt, Job
-from simcluster.core.lookup import column_named, spelling
+from simcluster.core.resources import ANYWHERE, Capacity
 from simcluster.core.settings import Settings
+from simcluster.scheduling.checkpoints import Checkpoints
 from simcluster.scheduling.history import SharedHistory
+from simcluster.scheduling.limits import Limits
+
+
+class TimeSource(Protocol):
+    @property
+    def now(self) -> int:
+        """Ticks since the first submission."""
+
+
+class QueueScope(NamedTuple):
+    """Where the jobs of one queue run. Jobs of different queues never compete for a node."""
+
+    capacity: Capacity
+    nodes: int = ANYWHERE  # where queues share a capacity: those that this one's jobs use
+    unplaced: bool = False  # its jobs ask for nothing that the cluster limits
 
 
 @dataclass(slots=True)
-class State:
+class ReplayState:
     """The engine keeps this up to date. It does not change during a pass."""
 
     trace: pd.DataFrame
     settings: Settings
-    history: SharedHistory
+    clock: TimeSource
     origin: int  # the first submission, in ticks on the trace's clock
-    now: int = 0
+    queues: list[QueueScope]  # by the number in a job's demand
+    history: SharedHistory
+    checkpoints: Checkpoints
+    limits: Limits | None
     passes: int = 0
     running: dict[Attempt, None] = field(default_factory=dict)  # in the order of their starts
+
+    def capacity_for(self, job: Job) -> Capacity:
+        return self.queues[job.demand.queue].capacity
 
     def reveals_outcome(self, column: str) -> bool:
         return spelling(self.trace, column) in OUTCOME_COLUMNS
 
-    def numbers(self, column: str, wanted_by: str) -> NDArray[np.float64]:
-        """A numeric column of the trace, with NaN where it is empty."""
+    def numbers(self, column: str, wanted_by: str, empty: float) -> list[float]:
+        """A numeric column of the trace, with `empty` for each empty cell."""
         if column in ("requested_time", "priority") and column not in self.trace:
-            return np.full(len(self.trace), np.nan)
+            return [empty] * len(self.trace)
         cells = self.trace[column_named(self.trace, column, wanted_by)]
         values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
         bad = np.isinf(values)
@@ -45,20 +67,4 @@ class State:
                 f'"{cells.iloc[row]}", but it must be a number or empty. '
                 f"This fault is in {counted(int(bad.sum()), 'row')}."
             )
-        return values
-
-
-class Observer:
-    """Something that follows jobs. The engine calls only the methods that a class overrides."""
-
-    oracle = False  # it sees true runtimes
-    uses_history = False
-
-    def on_submit(self, job: Job) -> None:
-        """A job has arrived."""
-
-    def on_start(self, attempt: Attempt) -> None:
-        """A pass has ended, and started this attempt."""
-
-    def on_stop(self, attempt: Attempt, completed: bool) -> None:
-        """An attempt has completed, or is being evicted."""
+        return list(np.where(np.isnan(values), empty, values).tolist())

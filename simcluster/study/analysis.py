@@ -10,23 +10,30 @@ import pandas as pd
 
 from simcluster.core.errors import counted
 from simcluster.engine.run import Run
-from simcluster.study import changes, labels
-from simcluster.study.figures import FIGURES, MOST_SHED, flatten
-from simcluster.study.grid import Grid, Point
-from simcluster.study.groups import groupings
-from simcluster.study.measures import Measures
+from simcluster.study import metrics
+from simcluster.study.grid import (
+    Configuration,
+    Grid,
+    first_few,
+    full_label,
+    shared_settings,
+    short_label,
+    unique_labels,
+)
+from simcluster.study.groups import groupings, recorded, wait_holders, who_pays
+from simcluster.study.metrics import METRICS, MOST_SHED, flatten
 from simcluster.study.options import ComparisonOptions
 from simcluster.study.replays import Replays
-from simcluster.study.who_pays import recorded, wait_holders, who_pays
+from simcluster.study.saved_run import JobTimes
 
 
 @dataclass
-class Findings:
+class ConfigurationResult:
     """What one configuration adds to the results."""
 
-    point: Point
+    configuration: Configuration
     name: str
-    baseline: Point | None
+    baseline: Configuration | None
     summary: dict[str, Any]
     row: dict[str, Any]
     tables: dict[str, pd.DataFrame]
@@ -40,34 +47,43 @@ class Analysis:
     facts: dict[str, Any]  # the rest of `Results`, as the manifest keeps it
 
 
-def analyse(replays: Replays, grid: Grid, baseline: Point, options: ComparisonOptions) -> Analysis:
-    """The tables of every point whose unshaken replay finished."""
-    finished = [point for point in grid.points if replays.has(point)]
-    against = _baselines(grid, baseline) if len(grid.points) > 1 else {}
+def analyse(
+    replays: Replays, grid: Grid, baseline: Configuration, options: ComparisonOptions
+) -> Analysis:
+    """The tables of every configuration whose unshaken replay finished."""
+    finished = [
+        configuration for configuration in grid.configurations if replays.has(configuration)
+    ]
+    against = _baselines(grid, baseline) if len(grid.configurations) > 1 else {}
     against = {name: it for name, it in against.items() if replays.has(it)}
-    found = [_examine(replays, point, against.get(point.name), options) for point in finished]
+    found = [
+        _examine(replays, configuration, against.get(configuration.name), options)
+        for configuration in finished
+    ]
     return _gather(found, grid, baseline, options)
 
 
 def analyse_run(run: Run, name: str, gpus: float) -> Analysis:
     """The tables of a single run."""
-    point, own = Point(run.settings, {}), Measures.of(run)
-    tables = _tabulate(point, own, None, run.trace, ()) | {
+    configuration, own = Configuration(run.settings, {}), JobTimes.of(run)
+    tables = _tabulate(configuration, own, None, run.trace, ()) | {
         "repeats": pd.DataFrame({"repeat": range(0)})
     }
     row = _headline(own, None, run.trace, gpus)
     holders = wait_holders(own, run.trace, run.trace.attrs.get("origin"))
-    found = Findings(point, name, None, run.summary, row, tables, holders)
-    return _gather([found], Grid((point,), ()), point, ComparisonOptions.of({}))
+    found = ConfigurationResult(configuration, name, None, run.summary, row, tables, holders)
+    return _gather([found], Grid((configuration,), ()), configuration, ComparisonOptions.of({}))
 
 
 def _gather(
-    found: list[Findings], grid: Grid, baseline: Point, options: ComparisonOptions
+    found: list[ConfigurationResult],
+    grid: Grid,
+    baseline: Configuration,
+    options: ComparisonOptions,
 ) -> Analysis:
-    long, short = (
-        labels.unique(make(it.point, grid.axes, it.summary["oracle"]) for it in found)
-        for make in (labels.label, labels.short_label)
-    )
+    named = [(it.configuration, it.summary["oracle"]) for it in found]
+    long = unique_labels(full_label(it, grid.axes, oracle) for it, oracle in named)
+    short = unique_labels(short_label(it.text, grid.axes, oracle) for it, oracle in named)
     tables = {"summary": _summary(found, long, grid.axes)}
     for name in ("repeats", "who_pays", "recorded"):
         filled = [it for it in found if len(it.tables[name])] or found[:1]  # which has the columns
@@ -77,7 +93,7 @@ def _gather(
     warnings += _concentration(found, short) + _study_warnings(found, grid, options)
     facts = {
         "axes": grid.axes,
-        "context": labels.context(baseline, grid.axes),
+        "context": shared_settings(baseline, grid.axes),
         "baseline": baseline.name if any(it.baseline is baseline for it in found) else None,
         "metric": options.metric,
         "shake": options.shake,
@@ -87,12 +103,12 @@ def _gather(
             {
                 "name": it.name,
                 "label": label,
-                "short_label": short_label,
-                "values": {axis: it.point.value(axis) for axis in grid.axes},
-                "value_labels": {axis: it.point.text(axis) for axis in grid.axes},
+                "short_label": brief,
+                "values": {axis: it.configuration.value(axis) for axis in grid.axes},
+                "value_labels": {axis: it.configuration.text(axis) for axis in grid.axes},
                 "baseline": it.baseline and it.baseline.name,
             }
-            for it, label, short_label in zip(found, long, short, strict=True)
+            for it, label, brief in zip(found, long, short, strict=True)
         ],
     }
     return Analysis(
@@ -100,48 +116,56 @@ def _gather(
     )
 
 
-def _baselines(grid: Grid, baseline: Point) -> dict[str, Point]:
-    """Each point's baseline: one that met the same chance, where the seed varies among others."""
+def _baselines(grid: Grid, baseline: Configuration) -> dict[str, Configuration]:
+    """The baseline of each: one that met the same chance, where the seed varies among others."""
     by_seed = {baseline.settings.seed: baseline}
     others = [axis for axis in grid.axes if axis != "seed"]
-    for point in grid.points if others else ():
-        alike = all(point.value(axis) == baseline.value(axis) for axis in others)
-        if alike and point.copy == baseline.copy:
-            by_seed.setdefault(point.settings.seed, point)
-    return {point.name: by_seed.get(point.settings.seed, baseline) for point in grid.points}
+    for configuration in grid.configurations if others else ():
+        alike = all(configuration.value(axis) == baseline.value(axis) for axis in others)
+        if alike and configuration.copy == baseline.copy:
+            by_seed.setdefault(configuration.settings.seed, configuration)
+    return {
+        configuration.name: by_seed.get(configuration.settings.seed, baseline)
+        for configuration in grid.configurations
+    }
 
 
 def _examine(
-    replays: Replays, point: Point, baseline: Point | None, options: ComparisonOptions
-) -> Findings:
-    trace, facts = replays.trace(point)
+    replays: Replays,
+    configuration: Configuration,
+    baseline: Configuration | None,
+    options: ComparisonOptions,
+) -> ConfigurationResult:
+    trace, facts = replays.trace(configuration)
     rows = None
     if baseline is not None and replays.trace(baseline)[1].sha256 != facts.sha256:
         rows = pd.Index(replays.trace(baseline)[0]["job_id"]).get_indexer(pd.Index(trace["job_id"]))
 
-    def pair(repeat: int) -> tuple[Measures, Measures | None]:
-        other = replays.measures(baseline, repeat) if baseline else None
-        return replays.measures(
-            point, repeat
+    def pair(repeat: int) -> tuple[JobTimes, JobTimes | None]:
+        other = replays.times(baseline, repeat) if baseline else None
+        return replays.times(
+            configuration, repeat
         ), other if other is None or rows is None else other.at(rows)
 
     own, other = pair(0)
-    tables = _tabulate(point, own, other, trace, options.by)
-    row = _headline(own, other, trace, replays.gpus(point))
+    tables = _tabulate(configuration, own, other, trace, options.by)
+    row = _headline(own, other, trace, replays.gpus(configuration))
     most_left_out, repeats = row.get("left_out", 0), {}
     sheds = []
     for repeat in range(1, options.repeats + 1):
-        if replays.has(point, repeat) and (baseline is None or replays.has(baseline, repeat)):
+        if replays.has(configuration, repeat) and (
+            baseline is None or replays.has(baseline, repeat)
+        ):
             shaken, shaken_other = pair(repeat)
-            repeats[repeat] = changes.values(shaken)
+            repeats[repeat] = metrics.values(shaken)
             if shaken_other is not None:
-                repeats[repeat] |= changes.changes(shaken, shaken_other)
-                sheds.append(changes.shed(shaken, shaken_other))
-                most_left_out = max(most_left_out, changes.left_out(shaken, shaken_other))
+                repeats[repeat] |= metrics.changes(shaken, shaken_other)
+                sheds.append(metrics.shed(shaken, shaken_other))
+                most_left_out = max(most_left_out, metrics.left_out(shaken, shaken_other))
     table = pd.DataFrame.from_dict(repeats, orient="index")
     if repeats:
-        row |= {"repeats": len(table)} | changes.bands(table)
-        row |= changes.tally(table, sheds, options.metric) if baseline else {}
+        row |= {"repeats": len(table)} | metrics.bands(table)
+        row |= metrics.tally(table, sheds, options.metric) if baseline else {}
     tables["repeats"] = table.rename_axis("repeat").reset_index()
     holders = wait_holders(own, trace, facts.origin)
     warnings = _left_out(row.get("left_out", 0), most_left_out)
@@ -151,52 +175,60 @@ def _examine(
             f"{side} completes fewer jobs than the other, by {abs(share):.0%} of them. The rest "
             "have more room for it, so it does not count as better, whatever the change."
         )
-    return Findings(point, point.name, baseline, own.summary, row, tables, holders, warnings)
+    return ConfigurationResult(
+        configuration, configuration.name, baseline, own.summary, row, tables, holders, warnings
+    )
 
 
 def _headline(
-    own: Measures, baseline: Measures | None, trace: pd.DataFrame, gpus: float
+    own: JobTimes, baseline: JobTimes | None, trace: pd.DataFrame, gpus: float
 ) -> dict[str, Any]:
     """The part of a summary's row that comes from the unshaken replay."""
     users = pd.factorize(trace["user"])[0]
-    row = {"gpus": gpus} | flatten(own.summary) | {"jain": changes.jain(own, users)}
+    row = {"gpus": gpus} | flatten(own.summary) | {"jain": metrics.jain(own, users)}
     if baseline is not None:
-        row |= changes.winners(own, baseline, users) | changes.changes(own, baseline)
+        row |= metrics.winners(own, baseline, users) | metrics.changes(own, baseline)
     return {name: np.nan if value is None else value for name, value in row.items()}
 
 
 def _tabulate(
-    point: Point, own: Measures, baseline: Measures | None, trace: pd.DataFrame, by: Sequence[str]
+    configuration: Configuration,
+    own: JobTimes,
+    baseline: JobTimes | None,
+    trace: pd.DataFrame,
+    by: Sequence[str],
 ) -> dict[str, pd.DataFrame]:
     """The tables by group."""
     # A job's class must not move with the configuration, so the trace and the baseline come first.
     runtime = trace["duration"].to_numpy()
-    for measures in filter(None, (baseline, own)):
-        runtime = np.where(np.isnan(runtime), (measures.jct - measures.wait).round(6), runtime)
+    for times in filter(None, (baseline, own)):
+        runtime = np.where(np.isnan(runtime), (times.jct - times.wait).round(6), runtime)
     groups = groupings(trace, runtime, by)
-    if point.settings.changes_load:
+    if configuration.settings.changes_load:
         trace = trace.drop(columns="recorded_wait", errors="ignore")
     return {"who_pays": who_pays(own, baseline, groups), "recorded": recorded(own, trace, groups)}
 
 
-def _summary(found: list[Findings], long: list[str], axes: Sequence[str]) -> pd.DataFrame:
-    figures = pd.DataFrame([it.row for it in found])
+def _summary(
+    found: list[ConfigurationResult], long: list[str], axes: Sequence[str]
+) -> pd.DataFrame:
+    numbers = pd.DataFrame([it.row for it in found])
     lead: dict[str, Any] = {"name": [it.name for it in found], "label": long}
     for axis in axes:
-        values = [it.point.value(axis) for it in found]
+        values = [it.configuration.value(axis) for it in found]
         numeric = all(type(value) in (int, float, type(None)) for value in values)
-        lead[f"{axis}_setting" if axis in figures else axis] = (
+        lead[f"{axis}_setting" if axis in numbers else axis] = (
             [np.nan if value is None else value for value in values]
             if numeric
-            else [it.point.text(axis) for it in found]
+            else [it.configuration.text(axis) for it in found]
         )
     if any(it.baseline for it in found):
-        figures["baseline"] = [it.baseline.name if it.baseline else "" for it in found]
-    for name in {"verdict", "estimator_name"}.intersection(figures):
-        figures[name] = figures[name].fillna("")
+        numbers["baseline"] = [it.baseline.name if it.baseline else "" for it in found]
+    for name in {"verdict", "estimator_name"}.intersection(numbers):
+        numbers[name] = numbers[name].fillna("")
     suffixes = ("_low", "_high", "_change", "_change_low", "_change_high")
-    bands = [name + end for name in FIGURES for end in suffixes if name + end in figures]
-    return pd.concat([pd.DataFrame(lead), figures.drop(columns=bands), figures[bands]], axis=1)
+    bands = [name + end for name in METRICS for end in suffixes if name + end in numbers]
+    return pd.concat([pd.DataFrame(lead), numbers.drop(columns=bands), numbers[bands]], axis=1)
 
 
 def _named(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -220,34 +252,42 @@ def _merged(messages: list[list[str]], short: list[str]) -> list[str]:
         for message in dict.fromkeys(own):
             where[message].append(label)
     return [
-        message if len(names) == len(short) else f"Under {labels.some(names)}: {message}"
+        message if len(names) == len(short) else f"Under {first_few(names)}: {message}"
         for message, names in where.items()
     ]
 
 
-def _concentration(found: list[Findings], short: list[str]) -> list[str]:
+def _concentration(found: list[ConfigurationResult], short: list[str]) -> list[str]:
     where = defaultdict(list)
-    for label, findings in zip(short, found, strict=True):
-        for kind, holder in findings.holders.items():
+    for label, result in zip(short, found, strict=True):
+        for kind, holder in result.holders.items():
             where[kind].append(f"{holder} under {label}")
     return [
         f"Over half of the wait falls on the jobs of one {kind}, so the result may not carry over "
-        f"to other workloads: {labels.some(holders)}."
+        f"to other workloads: {first_few(holders)}."
         for kind, holders in where.items()
     ]
 
 
-def _study_warnings(found: list[Findings], grid: Grid, options: ComparisonOptions) -> list[str]:
+def _study_warnings(
+    found: list[ConfigurationResult], grid: Grid, options: ComparisonOptions
+) -> list[str]:
     warnings = []
-    if len(grid.points) > 1 and not all(it.baseline for it in found):
+    if len(grid.configurations) > 1 and not all(it.baseline for it in found):
         warnings.append("The baseline's replay failed, so there are no changes against it.")
-    chance = any(it.point.settings.mtbf or it.point.settings.estimator_noise for it in found)
+    chance = any(
+        it.configuration.settings.mtbf or it.configuration.settings.estimator_noise for it in found
+    )
     if options.repeats and not options.shake and not chance:
         warnings.append(
             "With --shake 0, no failures and no estimator noise, every repeat is the same replay, "
             "so the bands and verdicts say nothing."
         )
-    if "seed" in grid.axes and not chance and not any(it.point.settings.sample for it in found):
+    if (
+        "seed" in grid.axes
+        and not chance
+        and not any(it.configuration.settings.sample for it in found)
+    ):
         warnings.append(
             "With no failures, estimator noise or sample, the seed does not change an unshaken "
             "replay. To see how far a result moves by chance, use --repeats."

@@ -1,4 +1,4 @@
-"""A result folder: who may write to it, and which of its files are ours to replace."""
+"""A result folder: its manifest, who may write to it, and which of its files are ours."""
 
 import os
 import re
@@ -6,22 +6,77 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
 from simcluster.core.errors import InputError
-from simcluster.core.files import PARTIAL_PREFIX, write_text
+from simcluster.core.version import __version__
+from simcluster.files.write import (
+    PARTIAL_PREFIX,
+    json_bytes,
+    read_json,
+    remove,
+    write_chunks,
+    write_csv,
+    write_text,
+)
 from simcluster.study.grid import NAME
-from simcluster.study.manifest import MANIFEST, Manifest, find_manifest
-from simcluster.study.measures import REPLAYS
 from simcluster.study.results import Kind
-from simcluster.study.saved_run import RUN_FILES
-from simcluster.study.tables import remove
-from simcluster.trace.write import write_trace
 
-RUNS, TRACES, FIGURES, PAGE = "runs", "traces", "figures", "report.html"
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+Manifest = dict[str, Any]
+
+
+def heading(kind: Kind) -> Manifest:
+    """What every manifest begins with."""
+    return {"format_version": FORMAT_VERSION, "simcluster_version": __version__, "kind": kind}
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_chunks(folder / MANIFEST, [json_bytes(manifest)])
+
+
+def find_manifest(folder: Path) -> Manifest | None:
+    """The folder's manifest, or None if it has none that simcluster wrote."""
+    try:
+        manifest = read_json(folder / MANIFEST)
+    except (OSError, ValueError):
+        return None
+    ours = isinstance(manifest, dict) and manifest.keys() >= heading("run").keys()
+    return manifest if ours else None
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """The manifest of finished results that this version can read."""
+    manifest = find_manifest(folder)
+    if manifest is None:
+        cause = f"it has no readable {MANIFEST}" if folder.is_dir() else "there is no such folder"
+        raise InputError(
+            f"cannot open {folder}: {cause}. "
+            "Name a folder that run, compare, size or sweep wrote with --out."
+        )
+    if manifest["format_version"] != FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format version {manifest['format_version']}, but simcluster "
+            f"{__version__} reads version {FORMAT_VERSION}. Upgrade simcluster."
+        )
+    if not manifest["finished"]:
+        raise InputError(
+            f"the results in {folder} are unfinished. To go on, run: {manifest['command']}"
+        )
+    return manifest
+
+
+RUNS, TRACES, FIGURES_FOLDER, PAGE = "runs", "traces", "figures", "report.html"
 TRACE = "trace.csv.gz"
+TABLES = ("jobs", "segments", "nodes", "capacity", "progress")
+SUMMARY = "summary.json"
+RUN_FILES = (*(f"{table}.csv" for table in TABLES), SUMMARY)
+REPLAYS = "replays"
 STUDY_TABLES = ("summary", "repeats", "who_pays", "recorded")
 SIZE_TABLES = ("answers", "curve")
 _LOCK = ".simcluster.lock"
@@ -41,7 +96,7 @@ def write_traces(folder: Path, files: dict[str, str], frame: Callable[[str], pd.
     """Write those of the `trace_files` that `clear` did not keep."""
     for sha256, name in files.items():
         if not (folder / name).exists():
-            write_trace(frame(sha256), folder / name)
+            write_csv(frame(sha256), folder / name)
 
 
 def relative(path: Path, folder: Path) -> str:
@@ -77,7 +132,7 @@ def claim(
         ) from error
     with lock:
         _refuse_others(folder, kind, force, continues)
-        for place in ("", f"{TRACES}/", f"{FIGURES}/", f"{RUNS}/*/", f"{RUNS}/*/{REPLAYS}/"):
+        for place in ("", f"{TRACES}/", f"{FIGURES_FOLDER}/", f"{RUNS}/*/", f"{RUNS}/*/{REPLAYS}/"):
             remove(folder.glob(f"{place}{PARTIAL_PREFIX}*"))
         try:
             yield
@@ -91,14 +146,14 @@ def clear(folder: Path, keep_traces: dict[str, str]) -> None:
     old = find_manifest(folder)
     if old is None:
         return
-    drawn = [folder / FIGURES / Path(name).name for name in _drawn(folder)]
+    drawn = [folder / FIGURES_FOLDER / Path(name).name for name in _drawn(folder)]
     traces = [
         name
         for sha256, name in old.get("traces", {}).items()
         if keep_traces.get(sha256) != name and (name == TRACE or _OTHER_TRACE.fullmatch(name))
     ]
     remove(folder / name for name in (*_results(old["kind"]), *traces))
-    remove([*drawn, folder / _DRAWN, folder / FIGURES, folder / TRACES])
+    remove([*drawn, folder / _DRAWN, folder / FIGURES_FOLDER, folder / TRACES])
 
 
 def remove_runs(folder: Path, keep: Collection[str]) -> None:
@@ -115,7 +170,7 @@ def drawing(folder: Path) -> Iterator[None]:
     """Note which files in figures/ are written meanwhile, so that `clear` can tell them apart."""
 
     def state() -> set[tuple[str, int]]:
-        return {(it.name, it.stat().st_mtime_ns) for it in folder.glob(f"{FIGURES}/*")}
+        return {(it.name, it.stat().st_mtime_ns) for it in folder.glob(f"{FIGURES_FOLDER}/*")}
 
     before = state()
     try:

@@ -1,4 +1,4 @@
-"""The combinations of settings that a study replays, and their names."""
+"""The configurations that a study replays, and what people call them."""
 
 import hashlib
 import itertools
@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, get_origin
@@ -16,8 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from simcluster.core import plugins
 from simcluster.core.errors import InputError, unknown
-from simcluster.core.options import flag
-from simcluster.core.settings import ReplayOptions, Settings
+from simcluster.core.settings import ReplayOptions, Settings, flag
 
 MAX_CONFIGURATIONS = 10_000
 MAX_REPLAYS = 1_000_000
@@ -26,12 +25,12 @@ ALWAYS_NAMED = ("policy", "dispatch", "cluster")
 
 
 @dataclass(frozen=True)
-class Point:
+class Configuration:
     """One combination of settings."""
 
     settings: Settings
     typed: dict[str, str]  # the settings that were given, as the user wrote them
-    copy: int = 1  # tells apart points that are equal as data, such as two lambdas
+    copy: int = 1  # tells apart configurations that are equal as data, such as two lambdas
     size: int | None = None  # in a sizing, what the cluster is resized to
     grow: str | None = None
 
@@ -42,7 +41,7 @@ class Point:
 
     @cached_property
     def name(self) -> str:
-        """A slug and a hash. It rests on this point alone, so a grid can grow around it."""
+        """A slug and a hash. It rests on nothing else in the grid, which can thus grow."""
         fields = Settings.model_fields
         changed = {
             name: value
@@ -69,7 +68,7 @@ class Point:
 class Grid:
     """Every combination of some values. The first axis changes slowest."""
 
-    points: tuple[Point, ...]
+    configurations: tuple[Configuration, ...]
     axes: tuple[str, ...]
 
     @classmethod
@@ -83,38 +82,43 @@ class Grid:
                 f"the grid has {count:,} configurations, and the limit is "
                 f"{MAX_CONFIGURATIONS:,}. Use fewer values, or split the study."
             )
-        points, seen = [], Counter[str]()
+        configurations, seen = [], Counter[str]()
         for combination in itertools.product(*values.values()):
-            point = point_of(dict(zip(values, combination, strict=True)))
-            seen[point.name] += 1
-            points.append(replace(point, copy=seen[point.name]))
-        return cls(tuple(points), tuple(name for name, it in values.items() if len(it) > 1))
+            configuration = configuration_of(dict(zip(values, combination, strict=True)))
+            seen[configuration.name] += 1
+            configurations.append(replace(configuration, copy=seen[configuration.name]))
+        return cls(tuple(configurations), tuple(name for name, it in values.items() if len(it) > 1))
 
-    def find(self, wanted: Sequence[str]) -> Point:
-        """The first point that has all the `wanted` values, each `fifo` or `policy=fifo`."""
-        points = list(self.points)
+    def find(self, wanted: Sequence[str]) -> Configuration:
+        """The first configuration that has all the `wanted` values, each `fifo` or `policy=fifo`."""
+        configurations = list(self.configurations)
         for text in wanted:
-            matching = [point for point in points if self._has(point, text)]
+            matching = [
+                configuration for configuration in configurations if self._has(configuration, text)
+            ]
             if not matching:
                 shown = self.axes or ("policy",)
-                offered = dict.fromkeys(it.text(axis) for axis in shown for it in points)
+                offered = dict.fromkeys(it.text(axis) for axis in shown for it in configurations)
                 raise InputError(f"--baseline: {unknown('value', text, offered)}")
-            points = matching
-        return points[0]
+            configurations = matching
+        return configurations[0]
 
-    def _has(self, point: Point, text: str) -> bool:
+    def _has(self, configuration: Configuration, text: str) -> bool:
         setting, _, value = text.partition("=")
         if (setting := setting.replace("-", "_")) in Settings.model_fields and value:
-            return value in (point.text(setting), as_typed(point.value(setting)))
-        return text in (point.name, *(point.text(axis) for axis in (*self.axes, *ALWAYS_NAMED)))
+            return value in (configuration.text(setting), as_typed(configuration.value(setting)))
+        return text in (
+            configuration.name,
+            *(configuration.text(axis) for axis in (*self.axes, *ALWAYS_NAMED)),
+        )
 
 
-def point_of(given: Mapping[str, Any]) -> Point:
-    """The point with those settings. `none` turns off a setting that is off by default."""
+def configuration_of(given: Mapping[str, Any]) -> Configuration:
+    """The configuration with those settings. `none` turns off a setting that is off by default."""
     settings = Settings.of(
         {name: None if _means_off(name, value) else value for name, value in given.items()}
     )
-    return Point(settings, {name: as_typed(value) for name, value in given.items()})
+    return Configuration(settings, {name: as_typed(value) for name, value in given.items()})
 
 
 def _means_off(name: str, value: object) -> bool:
@@ -165,3 +169,57 @@ def _plain(value: Any) -> Any:
     if callable(value) or isinstance(value, plugins.PluginFile):
         return plugins.label(value)
     return value if isinstance(value, str) else to_jsonable_python(value, fallback=str)
+
+
+# A value of these says by itself which setting it belongs to.
+_EVIDENT = ("cluster", "policy", "dispatch", "size")
+_NAMED = 3
+
+
+def full_label(configuration: Configuration, axes: Sequence[str], oracle: bool = False) -> str:
+    """The policy, the dispatch, and whatever else varies."""
+    return short_label(configuration.text, ["policy", "dispatch", *axes], oracle)
+
+
+def short_label(text: Callable[[str], str], axes: Sequence[str], oracle: bool = False) -> str:
+    """Only what varies, or the policy if nothing does. `text` gives the value on an axis."""
+    shown = sorted(dict.fromkeys(axes or ["policy"]), key=lambda axis: axis != "policy")
+    words = [
+        text(axis)
+        if axis in _EVIDENT or (len(shown) == 1 and _is_name(text(axis)))
+        else f"{axis}={text(axis)}"
+        for axis in shown
+    ]
+    if oracle:
+        words[0] += " (oracle)"
+    return ", ".join(words)
+
+
+def shared_settings(configuration: Configuration, axes: Sequence[str]) -> str:
+    """What a short label leaves unsaid."""
+    shared = {
+        "cluster": "" if "size" in axes else configuration.text("cluster"),
+        "policy": f"{configuration.text('policy')} policy" if axes else "",
+        "dispatch": f"{configuration.text('dispatch')} dispatch",
+    }
+    return ", ".join(text for axis, text in shared.items() if text and axis not in axes)
+
+
+def unique_labels(labels: Iterable[str]) -> list[str]:
+    """The labels, with a number after each that was seen before."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for text in labels:
+        seen[text] += 1
+        numbered.append(text if seen[text] == 1 else f"{text} #{seen[text]}")
+    return numbered
+
+
+def first_few(names: list[str]) -> str:
+    """The first few, and a count of the rest."""
+    rest = f"; and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return "; ".join(names[:_NAMED]) + rest
+
+
+def _is_name(text: str) -> bool:
+    return text[:1].isalpha() and text not in ("none", "true", "false")

@@ -5,8 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from simcluster.core import plugins
-from simcluster.core.options import CommaSeparated, Duration, Options
-from simcluster.core.settings import PathText
+from simcluster.core.settings import CommaSeparated, Duration, Options, PathText
 
 
 def _as_text(value: object) -> object:
@@ -20,21 +19,21 @@ def _as_list(value: object) -> object:
     return [_as_text(it) for it in (value if isinstance(value, list | tuple) else [value])]
 
 
-Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
 class ComparisonOptions(Options):
     """How configurations are judged against each other."""
 
-    baseline: Texts = ()
+    baseline: Names = ()
     """The configuration that changes are against, by a value (fifo) or a setting (window=5).
     Repeat it to narrow the choice. By default the first."""
 
     metric: str = "mean_jct"
-    """The figure that decides better and worse, such as mean_wait or p95_jct."""
+    """The metric that decides better and worse, such as mean_wait or p95_jct."""
 
     repeats: int = Field(0, ge=0, le=10_000)
-    """Further replays with shaken submit times and fresh seeds, which give each figure a band.
+    """Further replays with shaken submit times and fresh seeds, which give each metric a band.
     From 50 on, each change gets a verdict."""
 
     shake: Duration = 60.0
@@ -72,7 +71,7 @@ class StudyOptions(ComparisonOptions, OutputOptions, WorkerOptions):
 class SizeOptions(Options):
     """What `size` searches for."""
 
-    target: Texts = Field(min_length=1)
+    target: Names = Field(min_length=1)
     """A bound to meet, such as p95_wait<=1h. Repeat it for several."""
 
     grow: str | None = None

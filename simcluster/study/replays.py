@@ -1,119 +1,144 @@
-"""The replays of a study: doing those that its folder lacks, and reading them back."""
+"""How a study tells its caller what is going on."""
 
-from collections.abc import Iterator, Sequence
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from simcluster.study.executor import Executor, InProcess
-from simcluster.study.folder import RUNS
-from simcluster.study.grid import Point
-from simcluster.study.manifest import MANIFEST
-from simcluster.study.materials import Library
-from simcluster.study.measures import Measures, measures_file, saved_key
-from simcluster.study.pool import Pool, default_size
+from simcluster.files.write import remove, write_chunks
+from simcluster.study.folder import MANIFEST, RUN_FILES, RUNS
+from simcluster.study.grid import Configuration
+from simcluster.study.inputs import InputCache, TraceFacts, Traces
 from simcluster.study.request import Request
-from simcluster.study.saved_run import RUN_FILES, describe, is_saved
-from simcluster.study.tables import remove, write_chunks
-from simcluster.study.task import Outcome, Task
-from simcluster.study.traces import TraceFacts, Traces
-from simcluster.study.watcher import Watcher
+from simcluster.study.results import Results
+from simcluster.study.saved_run import (
+    JobTimes,
+    is_saved,
+    run_manifest,
+    saved_key,
+    times_file,
+)
+from simcluster.study.task import Task, TaskResult
+from simcluster.study.workers import DaskWorkers, Executor, InProcess, LocalWorkers, default_workers
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class StudyListener:
+    progress: Callable[[float, int], None] = _ignore
+    """Gets how many replays are done, of those known to be needed. One under way counts in part.
+    A single run counts its jobs."""
+
+    note: Callable[[str], None] = _ignore
+    """Gets a sentence that explains a wait."""
+
+    saved: Callable[[Results, Path], None] | None = None
+    """Called once the results under `out` are whole, while the folder is still locked."""
+
 
 _WORTH_A_POOL = 50_000  # jobs replayed in all; fewer take less time than starting workers
 _SIZES_PER_SEARCH = 12
 
 
 class Replays:
-    def __init__(self, request: Request, watcher: Watcher, stack: ExitStack):
+    def __init__(self, request: Request, listener: StudyListener, stack: ExitStack):
         """Read and check every input. Nothing is written or replayed yet."""
-        self._request, self._watcher = request, watcher
-        self.library = Library(request.homes)
-        self._live = any([self.library.materials(it).live for it in request.grid.points])  # noqa: C419
-        self.traces = Traces(request.source, [it.settings for it in request.grid.points], stack)
-        self.failed: dict[tuple[str, int], Outcome] = {}  # by name and repeat
+        self._request, self._listener = request, listener
+        self.cache = InputCache(request.homes)
+        self._live = any([self.cache.inputs(it).live for it in request.grid.configurations])  # noqa: C419
+        self.traces = Traces(
+            request.source, [it.settings for it in request.grid.configurations], stack
+        )
+        self.failed: dict[tuple[str, int], TaskResult] = {}  # by name and repeat
         self.folder = Path()
         self._done = self._total = 0
         self._executor = self._choose_executor()
         stack.callback(self._executor.close)
 
-    def complete(self, points: Sequence[Point], repeats: int = 0) -> None:
-        """Do and save each of the points' replays that is not saved yet, the unshaken first."""
+    def complete(self, configurations: Sequence[Configuration], repeats: int = 0) -> None:
+        """Do and save each of their replays that is not saved yet, the unshaken first."""
         lacking = [
-            (point, repeat)
+            (configuration, repeat)
             for repeat in range(repeats + 1)
-            for point in points
-            if (point.name, repeat) not in self.failed and not self._is_saved(point, repeat)
+            for configuration in configurations
+            if (configuration.name, repeat) not in self.failed
+            and not self._is_saved(configuration, repeat)
         ]
         # A worker holds one trace at a time, so those that share one go together.
         places = {facts.sha256: place for place, facts in enumerate(self.traces.all())}
         lacking.sort(key=lambda it: places[self.traces.facts(it[0].settings).sha256])
         self._total += len(lacking)
         self._show(0)
-        for task, outcome in self._executor.run(self._tasks(lacking), self.traces):
-            self._save(task, outcome)
+        for task, result in self._executor.run(self._tasks(lacking), self.traces):
+            self._save(task, result)
             self._done += 1
             self._show(0)
 
-    def has(self, point: Point, repeat: int = 0) -> bool:
+    def has(self, configuration: Configuration, repeat: int = 0) -> bool:
         """Whether a replay that `complete` was asked for succeeded."""
-        return (point.name, repeat) not in self.failed and (point.name, 0) not in self.failed
+        return (configuration.name, repeat) not in self.failed and (
+            configuration.name,
+            0,
+        ) not in self.failed
 
-    def measures(self, point: Point, repeat: int = 0) -> Measures:
-        return Measures.read(self.folder / RUNS / point.name / measures_file(repeat))
+    def times(self, configuration: Configuration, repeat: int = 0) -> JobTimes:
+        return JobTimes.read(self.folder / RUNS / configuration.name / times_file(repeat))
 
-    def trace(self, point: Point) -> tuple[pd.DataFrame, TraceFacts]:
-        facts = self.traces.facts(point.settings)
+    def trace(self, configuration: Configuration) -> tuple[pd.DataFrame, TraceFacts]:
+        facts = self.traces.facts(configuration.settings)
         return self.traces.frame(facts.sha256), facts
 
-    def gpus(self, point: Point) -> float:
-        return float(self.library.materials(point).inputs.cluster.total_gpus)
+    def gpus(self, configuration: Configuration) -> float:
+        return float(self.cache.inputs(configuration).files.cluster.total_gpus)
 
-    def key(self, point: Point) -> str:
-        return self._task(point, 0).key
-
-    def _task(self, point: Point, repeat: int) -> Task:
-        materials, trace = self.library.materials(point), self.traces.facts(point.settings)
+    def task(self, configuration: Configuration, repeat: int = 0) -> Task:
+        inputs, trace = self.cache.inputs(configuration), self.traces.facts(configuration.settings)
         shake = self._request.options.shake if repeat else 0.0
-        return Task(materials, trace, describe(point, materials, trace), repeat, shake)
+        return Task(inputs, trace, run_manifest(configuration, inputs, trace), repeat, shake)
 
-    def _tasks(self, lacking: list[tuple[Point, int]]) -> Iterator[Task]:
-        for point, repeat in lacking:
-            if (point.name, 0) in self.failed:
+    def _tasks(self, lacking: list[tuple[Configuration, int]]) -> Iterator[Task]:
+        for configuration, repeat in lacking:
+            if (configuration.name, 0) in self.failed:
                 self._total -= 1
             else:
-                yield self._task(point, repeat)
+                yield self.task(configuration, repeat)
 
-    def _is_saved(self, point: Point, repeat: int) -> bool:
-        folder = self.folder / RUNS / point.name
-        if (key := saved_key(folder / measures_file(repeat))) is None:
+    def _is_saved(self, configuration: Configuration, repeat: int) -> bool:
+        folder = self.folder / RUNS / configuration.name
+        if (key := saved_key(folder / times_file(repeat))) is None:
             return False
-        task = self._task(point, repeat)
+        task = self.task(configuration, repeat)
         return key == task.key and (repeat > 0 or is_saved(folder, task.manifest["key"]))
 
-    def _save(self, task: Task, outcome: Outcome) -> None:
+    def _save(self, task: Task, result: TaskResult) -> None:
         folder = self.folder / RUNS / task.name
-        if outcome.error is not None:
-            self.failed[task.name, task.repeat] = outcome
+        if result.error is not None:
+            self.failed[task.name, task.repeat] = result
         if not task.repeat:  # an earlier state of this run must not pass for the present one
             remove(folder / name for name in (MANIFEST, *RUN_FILES))
-        for name, content in outcome.files.items():
+        for name, content in result.files.items():
             write_chunks(folder / name, [content])
 
     def _show(self, share: float) -> None:
-        self._watcher.progress(self._done + share, self._total)
+        self._listener.progress(self._done + share, self._total)
 
     def _choose_executor(self) -> Executor:
         request, options = self._request, self._request.options
         if options.dask:
-            from simcluster.study.dask_pool import DaskPool
-
-            return DaskPool(options.dask, self._watcher.note)
+            return DaskWorkers(options.dask, self._listener.note)
+        if multiprocessing.current_process().daemon:  # which may have no children of loky's kind
+            return InProcess(self._show)
         if options.workers:
-            return Pool(options.workers)
+            return LocalWorkers(options.workers)
         jobs = max(facts.jobs for facts in self.traces.all())
-        count = len(request.grid.points) * (1 + options.repeats)
+        count = len(request.grid.configurations) * (1 + options.repeats)
         count *= _SIZES_PER_SEARCH if request.kind == "size" else 1
         worth_it = count > 1 and count * jobs >= _WORTH_A_POOL and not self._live
         pooled = worth_it or (request.kind == "sweep" and not self._live)
-        return Pool(default_size(jobs)) if pooled else InProcess(self._show)
+        return LocalWorkers(default_workers(jobs)) if pooled else InProcess(self._show)

@@ -1,6 +1,6 @@
 """What `compare`, `sweep`, `size` and `load` return.
 
-Times are seconds and GPU time is GPU-seconds. A change is a share of the baseline's figure, so
+Times are seconds and GPU time is GPU-seconds. A change is a share of the baseline's metric, so
 -0.46 is 46% less. A number that does not exist is NaN in a table, and None in a dict.
 """
 
@@ -11,12 +11,13 @@ from typing import Any, Literal
 import pandas as pd
 
 from simcluster.engine.run import Run
+from simcluster.study.grid import short_label, unique_labels
 
 Kind = Literal["run", "compare", "sweep", "size"]
 
 
 @dataclass(frozen=True)
-class Configuration:
+class ConfigurationSummary:
     """One combination of settings whose replay finished."""
 
     name: str
@@ -48,6 +49,10 @@ class Configuration:
     summary: dict[str, Any]
     """The run's own summary, with its `ledger` and whether it is an `oracle`."""
 
+    def text(self, axis: str) -> str:
+        """Its value on an axis, or its policy, for people."""
+        return self.value_labels[axis] if axis in self.value_labels else str(self.settings[axis])
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -68,7 +73,7 @@ class Sizing:
     """As typed: `p95_wait<=1h`."""
 
     limits: dict[str, float]
-    """The bound on each target's figure: `{"p95_wait": 3600.0}`."""
+    """The bound on each target's metric: `{"p95_wait": 3600.0}`."""
 
     unit: str
     """What a size counts: `nodes`, or `GPUs` for a pool."""
@@ -79,29 +84,28 @@ class Sizing:
     answers: pd.DataFrame
     """A row per series: series (a label), policy, size (the fewest that meet the targets), gpus,
     name (of that configuration), steady (False if a larger size was seen to miss), not_done (jobs
-    that did not complete), the targets' figures, and with repeats `met` (in how many of them the
+    that did not complete), the targets' metrics, and with repeats `met` (in how many of them the
     targets held). Where no size is enough, the numbers are NaN and the name is empty."""
 
     curve: pd.DataFrame
     """A row per measured size, by series and then size: series, policy, size, gpus, name,
     not_done, unfinished (those of them that a large cluster completes), meets, and the targets'
-    figures, with their `_low` and `_high` under repeats."""
+    metrics, with their `_low` and `_high` under repeats."""
 
 
 class Runs(Mapping[str, Run]):
     """Each configuration's `Run`, by name, label or position. It is read when it is asked for."""
 
-    def __init__(self, configurations: tuple[Configuration, ...], read: Callable[[str], Run]):
+    def __init__(
+        self, configurations: tuple[ConfigurationSummary, ...], read: Callable[[str], Run]
+    ):
         self._names = [it.name for it in configurations]
+        plain = unique_labels(short_label(it.text, list(it.values)) for it in configurations)
         self._aliases = {
             alias: it.name
-            for it in reversed(configurations)  # so that the first of two alike wins
-            for alias in (
-                it.short_label.replace(" (oracle)", ""),
-                it.short_label,
-                it.label,
-                it.name,
-            )
+            # In reverse, so that the first of two alike wins.
+            for it, unmarked in reversed(list(zip(configurations, plain, strict=True)))
+            for alias in (unmarked, it.short_label, it.label, it.name)
         }
         self._read = read
 
@@ -134,13 +138,13 @@ class Results:
     - gpus, and the run's summary, flattened: mean_jct, ledger_bubble, cpu_only_mean_wait, ...
     - jain: Jain's index of the users' mean slowdowns.
     - With a baseline: baseline, paired (measured jobs that completed in both), left_out (in only
-      one), FIGURE_change, and the shares jobs_slower, jobs_faster and users_slower.
-    - With repeats: FIGURE_low and FIGURE_high; with a baseline too, FIGURE_change_low,
-      FIGURE_change_high, and better and worse out of repeats. From 50 repeats on, verdict.
+      one), METRIC_change, and the shares jobs_slower, jobs_faster and users_slower.
+    - With repeats: METRIC_low and METRIC_high; with a baseline too, METRIC_change_low,
+      METRIC_change_high, and better and worse out of repeats. From 50 repeats on, verdict.
 
-    FIGURE is any of `study.figures.FIGURES`."""
+    METRIC is any of `study.metrics.METRICS`."""
 
-    configurations: tuple[Configuration, ...]
+    configurations: tuple[ConfigurationSummary, ...]
 
     runs: Runs
     """The unshaken replays."""
@@ -155,14 +159,14 @@ class Results:
     """The baseline's name. None if there is one configuration, or if the baseline failed."""
 
     metric: str
-    """The figure that decides better and worse."""
+    """The metric that decides better and worse."""
 
     shake: float
     """The most by which a repeat moved a submit time."""
 
     repeats: pd.DataFrame
     """A row per configuration and repeat, empty without repeats: name, repeat (from 1), each
-    FIGURE, and with a baseline each FIGURE_change."""
+    METRIC, and with a baseline each METRIC_change."""
 
     who_pays: pd.DataFrame
     """A row per configuration and group, in display order: name, by (`user`, `size`, `runtime`,

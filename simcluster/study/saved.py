@@ -1,20 +1,31 @@
 """Opening saved results."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from simcluster.core.errors import InputError
-from simcluster.core.trace_options import TraceOptions
+from simcluster.core.settings import TraceOptions
 from simcluster.engine.run import Run
+from simcluster.files.write import read_csv, read_json, reading
 from simcluster.study.analysis import analyse_run
-from simcluster.study.folder import RUNS, SIZE_TABLES, STUDY_TABLES
-from simcluster.study.manifest import Manifest, find_manifest, read_manifest
-from simcluster.study.results import Configuration, Failure, Results, Runs, Sizing
-from simcluster.study.saved_run import SUMMARY, read_run
-from simcluster.study.tables import read_json, read_table, reading
+from simcluster.study.folder import (
+    RUNS,
+    SIZE_TABLES,
+    STUDY_TABLES,
+    SUMMARY,
+    Manifest,
+    find_manifest,
+    heading,
+    read_manifest,
+)
+from simcluster.study.grid import Configuration
+from simcluster.study.results import ConfigurationSummary, Failure, Results, Runs, Sizing
+from simcluster.study.saved_run import read_run
 from simcluster.trace.read import load_trace
 
 
@@ -30,11 +41,30 @@ def load(folder: str | PathLike[str]) -> Results:
             return _load_run(folder.resolve(), manifest)
         reader = _Reader(folder.resolve(), manifest)
         names = [*STUDY_TABLES, *(SIZE_TABLES if manifest["kind"] == "size" else ())]
-        tables = {it: read_table(folder / f"{it}.csv", manifest["tables"][it]) for it in names}
+        tables = {it: read_csv(folder / f"{it}.csv", manifest["tables"][it]) for it in names}
         places = {it["name"]: reader.root / RUNS / it["name"] for it in manifest["configurations"]}
         if tables["summary"]["name"].tolist() != list(places):
             raise ValueError("summary.csv no longer has the configurations in their order")
-        return _results(manifest, tables, reader, places)
+        runs = {name: read_manifest(place) for name, place in places.items()}
+        summaries = {name: read_json(place / SUMMARY) for name, place in places.items()}
+        return _results(
+            manifest, tables, runs, summaries, lambda it: reader.run(places[it], runs[it]["key"])
+        )
+
+
+def results_of(run: Run, manifest: Manifest | None = None) -> Results:
+    """A run as a study of one configuration. It keeps no tables by group, so they are made now."""
+    manifest = manifest or heading("run") | {
+        "name": "run",
+        "settings": Configuration(run.settings, {}).plain,
+        "gpus": float(run.nodes["gpus"].sum()),
+        "trace_name": "trace",
+        "command": "",
+    }
+    name = manifest["name"]
+    analysis = analyse_run(run, name, manifest["gpus"])
+    facts: Manifest = manifest | analysis.facts | {"failures": [], "title": None}
+    return _results(facts, analysis.tables, {name: manifest}, {name: run.summary}, lambda _: run)
 
 
 class _Reader:
@@ -66,31 +96,32 @@ class _Reader:
 
 
 def _load_run(folder: Path, manifest: Manifest) -> Results:
-    """A run keeps no tables by group, so they are worked out now."""
     root = folder
     if "traces" not in manifest:  # it is part of a study, which holds the trace
         root = folder.parent.parent
         if (study := find_manifest(root)) is None:
             raise InputError(f"{folder} is part of a study. Put it back in that study's runs/.")
         manifest = manifest | {name: study[name] for name in ("traces", "command", "trace_name")}
-    reader = _Reader(root, manifest)
-    run = reader.run(folder, manifest["key"])
-    analysis = analyse_run(run, manifest["name"], manifest["gpus"])
-    facts: Manifest = manifest | analysis.facts | {"failures": [], "title": None}
-    return _results(facts, analysis.tables, reader, {manifest["name"]: folder})
+    return results_of(_Reader(root, manifest).run(folder, manifest["key"]), manifest)
 
 
 def _results(
-    facts: Manifest, tables: dict[str, pd.DataFrame], reader: _Reader, places: dict[str, Path]
+    facts: Manifest,
+    tables: dict[str, pd.DataFrame],
+    runs: dict[str, Manifest],
+    summaries: dict[str, Any],
+    read: Callable[[str], Run],
 ) -> Results:
-    configurations, keys = [], {}
-    for entry in facts["configurations"]:
-        own = read_manifest(places[entry["name"]])
-        summary = read_json(places[entry["name"]] / SUMMARY)
-        keys[entry["name"]] = own["key"]
-        configurations.append(
-            Configuration(**entry, settings=own["settings"], gpus=own["gpus"], summary=summary)
+    """`runs` and `summaries` have each configuration's own, by its name."""
+    configurations = tuple(
+        ConfigurationSummary(
+            **entry,
+            settings=runs[entry["name"]]["settings"],
+            gpus=runs[entry["name"]]["gpus"],
+            summary=summaries[entry["name"]],
         )
+        for entry in facts["configurations"]
+    )
     sizing = None
     if found := facts.get("sizing"):
         found = found | {"targets": tuple(found["targets"])}
@@ -99,8 +130,8 @@ def _results(
     return Results(
         **{name: tables[name] for name in STUDY_TABLES},  # type: ignore[arg-type]
         **{name: facts[name] for name in plain},
-        configurations=tuple(configurations),
-        runs=Runs(tuple(configurations), lambda name: reader.run(places[name], keys[name])),
+        configurations=configurations,
+        runs=Runs(configurations, read),
         axes=tuple(facts["axes"]),
         warnings=tuple(facts["warnings"]),
         assumptions=tuple(facts["assumptions"]),

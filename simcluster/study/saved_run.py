@@ -1,38 +1,46 @@
-"""One run's files."""
+"""One run's files, and the little that is kept of each repeat."""
 
+import io
+import json
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from simcluster.core.csvtext import csv_chunks
 from simcluster.core.settings import Settings
 from simcluster.core.version import __version__
-from simcluster.engine.run import Run
-from simcluster.study.grid import Point, digest
-from simcluster.study.manifest import MANIFEST, Manifest, find_manifest, heading
-from simcluster.study.materials import Materials
-from simcluster.study.tables import json_bytes, read_json, read_table, types_of
-from simcluster.study.traces import TraceFacts
+from simcluster.engine.run import Run, in_scope
+from simcluster.files.write import csv_chunks, json_bytes, read_csv, read_json, types_of
+from simcluster.study.folder import (
+    MANIFEST,
+    REPLAYS,
+    SUMMARY,
+    TABLES,
+    Manifest,
+    find_manifest,
+    heading,
+)
+from simcluster.study.grid import Configuration, digest
+from simcluster.study.inputs import RunInputs, TraceFacts
 
-TABLES = ("jobs", "segments", "nodes", "capacity", "progress")
-SUMMARY = "summary.json"
-RUN_FILES = (*(f"{table}.csv" for table in TABLES), SUMMARY)
 
-
-def describe(point: Point, materials: Materials, trace: TraceFacts) -> Manifest:
+def run_manifest(configuration: Configuration, inputs: RunInputs, trace: TraceFacts) -> Manifest:
     """The manifest of a run that has yet to happen. Its `key` changes whenever the result could."""
-    causes = [__version__, point.plain, materials.record, materials.live, trace.sha256]
+    causes = [__version__, configuration.plain, inputs.record, inputs.live, trace.sha256]
     return heading("run") | {
-        "name": point.name,
+        "name": configuration.name,
         "key": digest(causes),
-        "settings": point.plain,
-        "seed": point.settings.seed,
+        "settings": configuration.plain,
+        "seed": configuration.settings.seed,
         "trace_sha256": trace.sha256,
         "origin": trace.origin,
-        "gpus": float(materials.inputs.cluster.total_gpus),
-        **materials.record,
+        "gpus": float(inputs.files.cluster.total_gpus),
+        **inputs.record,
     }
 
 
@@ -61,7 +69,7 @@ def is_saved(folder: Path, key: str) -> bool:
 
 def read_run(folder: Path, manifest: Manifest, trace: pd.DataFrame) -> Run:
     tables: dict[str, Any] = {
-        name: read_table(folder / f"{name}.csv", manifest["tables"][f"{name}.csv"])
+        name: read_csv(folder / f"{name}.csv", manifest["tables"][f"{name}.csv"])
         for name in TABLES
         if f"{name}.csv" in manifest["tables"]
     }
@@ -76,3 +84,63 @@ def _damaged(folder: Path, manifest: Manifest) -> bool:
         return any((folder / name).stat().st_size != it for name, it in manifest["bytes"].items())
     except (OSError, KeyError):
         return True
+
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class JobTimes:
+    """A replay's summary, and its jobs in the order of the unshaken trace."""
+
+    summary: dict[str, Any]
+    scope: NDArray[np.bool_]  # whether a job would count in the metrics, had it completed
+    jct: Floats  # NaN unless the job counts
+    wait: Floats
+
+    @classmethod
+    def of(cls, run: Run, rows: Rows | None = None) -> "JobTimes":
+        """`rows` says where in the run each job of the unshaken trace lies."""
+        order = slice(None) if rows is None else rows
+        scope = in_scope(run.jobs, run.settings.warmup).to_numpy(bool)
+        jct, wait = (np.where(scope, run.jobs[name], np.nan) for name in ("jct", "wait"))
+        return cls(run.summary, scope[order], jct[order], wait[order])
+
+    @property
+    def measured(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.jct)
+
+    def at(self, rows: Rows) -> "JobTimes":
+        """The jobs in those rows, where -1 stands for a job that this replay did not have."""
+        absent = rows < 0
+        jct, wait = (np.where(absent, np.nan, it[rows]) for it in (self.jct, self.wait))
+        return JobTimes(self.summary, self.scope[rows] & ~absent, jct, wait)
+
+    def pack(self, key: str) -> bytes:
+        file = io.BytesIO()
+        summary = np.frombuffer(json.dumps(self.summary).encode(), np.uint8)
+        np.savez_compressed(
+            file, key=key, summary=summary, scope=self.scope, jct=self.jct, wait=self.wait
+        )
+        return file.getvalue()
+
+    @classmethod
+    def read(cls, path: Path) -> "JobTimes":
+        with np.load(path) as file:
+            summary = json.loads(file["summary"].tobytes())
+            return cls(summary, file["scope"], file["jct"], file["wait"])
+
+
+def times_file(repeat: int) -> str:
+    """Where a run's folder keeps a replay's times. Repeat 0 is the unshaken one."""
+    return f"{REPLAYS}/{repeat}.npz"
+
+
+def saved_key(path: Path) -> str | None:
+    """The key of the times in a file, or None if it is absent or damaged."""
+    try:
+        with path.open("rb") as stream, np.load(stream) as file:
+            return str(file["key"])
+    except (OSError, EOFError, ValueError, KeyError, BadZipFile):
+        return None

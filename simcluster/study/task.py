@@ -1,5 +1,6 @@
 """One replay of a study, in a form that can travel to a worker."""
 
+import pickle
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,20 +11,19 @@ import pandas as pd
 from simcluster.core.errors import InputError
 from simcluster.core.version import __version__
 from simcluster.engine.run import Run
-from simcluster.engine.simulate import replay, with_warnings
+from simcluster.engine.simulation import Simulation
+from simcluster.study.folder import Manifest
 from simcluster.study.grid import digest
-from simcluster.study.manifest import Manifest
-from simcluster.study.materials import Materials
-from simcluster.study.measures import Measures, Rows, measures_file
-from simcluster.study.saved_run import run_files
-from simcluster.study.traces import TraceFacts
+from simcluster.study.inputs import RunInputs, TraceFacts
+from simcluster.study.saved_run import JobTimes, Rows, run_files, times_file
+from simcluster.trace.model import Trace
 
 OnJobs = Callable[[int], None]
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    materials: Materials
+    inputs: RunInputs
     trace: TraceFacts
     manifest: Manifest
     repeat: int = 0  # 0 for the unshaken replay
@@ -38,9 +38,22 @@ class Task:
         """Changes whenever the result could."""
         return digest([self.manifest["key"], self.repeat, self.shake])
 
+    def replay(self, frame: pd.DataFrame, on_jobs: OnJobs | None) -> tuple[Run, Rows | None]:
+        """The run and, for a repeat, the row to which shaking moved each job."""
+        settings, rows = self.inputs.settings, None
+        if self.repeat:
+            # Only the seed and the repeat's number go in, so all configurations meet one chance.
+            for_times, fresh = np.random.SeedSequence([settings.seed, self.repeat]).generate_state(
+                2
+            )
+            frame, rows = shaken(frame, self.shake, int(for_times))
+            settings = settings.model_copy(update={"seed": int(fresh)})
+        trace = Trace(frame, self.trace.format, self.trace.warnings, self.trace.origin)
+        return Simulation(trace, settings, self.inputs.files).run(on_jobs), rows
+
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskResult:
     """The files of a finished task, in the order in which to write them, or why there are none."""
 
     files: dict[str, bytes] = field(default_factory=dict)
@@ -48,7 +61,7 @@ class Outcome:
     bad_input: bool = False
 
 
-def perform(task: Task, frame: pd.DataFrame, on_jobs: OnJobs | None = None) -> Outcome:
+def perform(task: Task, frame: pd.DataFrame, on_jobs: OnJobs | None = None) -> TaskResult:
     """Do a task, touching no file and raising nothing."""
     try:
         if (wanted := task.manifest["simcluster_version"]) != __version__:
@@ -56,20 +69,25 @@ def perform(task: Task, frame: pd.DataFrame, on_jobs: OnJobs | None = None) -> O
                 f"a worker has simcluster {__version__}, but this study uses {wanted}. "
                 "Install the same version on every machine."
             )
-        return Outcome(
-            _repeat(task, frame, on_jobs) if task.repeat else _first(task, frame, on_jobs)
-        )
+        run, rows = task.replay(frame, on_jobs)
+        files = {times_file(task.repeat): JobTimes.of(run, rows).pack(task.key)}
+        if not task.repeat:
+            files |= {name: b"".join(chunks) for name, chunks in run_files(run, task.manifest)}
+        return TaskResult(files)
     except InputError as error:
-        return Outcome(error=str(error), bad_input=True)
+        return TaskResult(error=str(error), bad_input=True)
     except (Exception, SystemExit):
-        return Outcome(error=traceback.format_exc().strip())
+        return TaskResult(error=traceback.format_exc().strip())
 
 
-def replay_unshaken(
-    frame: pd.DataFrame, materials: Materials, warnings: list[str], on_jobs: OnJobs | None
-) -> Run:
-    """The run that `simulate` gives, with the `warnings` from reading the trace among its own."""
-    return with_warnings(replay(frame, materials.settings, materials.inputs, on_jobs), warnings)
+def perform_packed(packed: bytes, frame: pd.DataFrame) -> TaskResult:
+    """Do a pickled task. A user's function may fail to unpickle, which fails that task alone."""
+    try:
+        task = pickle.loads(packed)
+    except Exception as error:
+        cause = f"a worker cannot load this run's plug-ins. {type(error).__name__}: {error}"
+        return TaskResult(error=cause, bad_input=True)
+    return perform(task, frame)
 
 
 def shaken(frame: pd.DataFrame, shake: float, seed: int) -> tuple[pd.DataFrame, Rows]:
@@ -79,19 +97,3 @@ def shaken(frame: pd.DataFrame, shake: float, seed: int) -> tuple[pd.DataFrame, 
     moved = np.maximum(times + moves, times.min())
     order = np.argsort(moved, kind="stable")
     return frame.assign(submit_time=moved).take(order).reset_index(drop=True), np.argsort(order)
-
-
-def _first(task: Task, frame: pd.DataFrame, on_jobs: OnJobs | None) -> dict[str, bytes]:
-    run = replay_unshaken(frame, task.materials, task.trace.warnings, on_jobs)
-    files = {name: b"".join(chunks) for name, chunks in run_files(run, task.manifest)}
-    return {measures_file(0): Measures.of(run).pack(task.key)} | files
-
-
-def _repeat(task: Task, frame: pd.DataFrame, on_jobs: OnJobs | None) -> dict[str, bytes]:
-    # Nothing but the seed and the repeat's number goes in, so all configurations meet one chance.
-    settings = task.materials.settings
-    for_times, fresh = np.random.SeedSequence([settings.seed, task.repeat]).generate_state(2)
-    frame, rows = shaken(frame, task.shake, int(for_times))
-    settings = settings.model_copy(update={"seed": int(fresh)})
-    run = replay(frame, settings, task.materials.inputs, on_jobs)
-    return {measures_file(task.repeat): Measures.of(run, rows).pack(task.key)}

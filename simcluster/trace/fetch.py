@@ -1,20 +1,130 @@
-"""Downloading a public trace into a cache. Only verified files ever appear there."""
+"""The public traces, each pinned to a commit and a hash. Only verified files enter the cache."""
 
 import hashlib
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
 
-from simcluster.core.errors import InputError
-from simcluster.core.files import atomic
-from simcluster.core.tables.source import MAX_BYTES, read_content
-from simcluster.trace.catalog import Entry
+from simcluster.core.errors import InputError, unknown
+from simcluster.files.source import MAX_BYTES, read_content
+from simcluster.files.write import atomic
 
+_ALIBABA = ("alibaba/clusterdata", "7a6c496e4f4b6ce6150be8f881cb051bf2abff42")
+_RESEARCH_USE = "Alibaba Cluster Trace Program: for research or study use"
 GITHUB = "https://raw.githubusercontent.com"
 _TIMEOUT = 30  # seconds of silence
 _BLOCK = 2**20
+
+
+@dataclass(frozen=True)
+class Publisher:
+    repository: str
+    commit: str
+    licence: str
+    citation: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    about: str
+    publisher: Publisher
+    path: str
+    blob_sha1: str  # as git computes it
+    member: str | None = None  # the file wanted, if `path` is an archive
+
+
+_PAI = Publisher(*_ALIBABA, "CC-BY-4.0", "Alibaba cluster-trace-gpu-v2020, USENIX NSDI '22")
+_OPENB = Publisher(
+    *_ALIBABA,
+    _RESEARCH_USE,
+    "Alibaba, Beware of Fragmentation: Scheduling GPU-Sharing Workloads with Fragmentation "
+    "Gradient Descent, USENIX ATC '23",
+)
+_SPOT = Publisher(
+    *_ALIBABA,
+    _RESEARCH_USE,
+    "Alibaba, GFS: A Preemption-aware Scheduling Framework for GPU Clusters with Predictive Spot "
+    "Instance Management, ASPLOS '26",
+)
+_HELIOS = Publisher(
+    "S-Lab-System-Group/HeliosData",
+    "159f0caeec16600b9b6017862952a36aae01c43f",
+    "CC-BY-4.0",
+    "SenseTime, Characterization and Prediction of Deep Learning Workloads in Large-Scale GPU "
+    "Datacenters, SC '21, DOI 10.1145/3458817.3476223",
+)
+_ACME = Publisher(
+    "InternLM/AcmeTrace",
+    "6d6ac9cd15f3b01151ac6ba00ecddd9156f0dc73",
+    "CC-BY-4.0",
+    "Shanghai AI Lab, Characterization of Large Language Model Development in the Datacenter, "
+    "USENIX NSDI '24",
+)
+
+CATALOG = {
+    "pai": Entry(
+        "Alibaba PAI, 2020: the jobs of its simulator",
+        _PAI,
+        "cluster-trace-gpu-v2020/simulator/traces/pai/pai_job_duration_estimate_100K.csv",
+        "46ae2491dc951af5b38385baa0a2a9872acb2893",
+    ),
+    "openb": Entry(
+        "Alibaba, 2023: pods that share GPUs",
+        _OPENB,
+        "cluster-trace-gpu-v2023/csv/openb_pod_list_default.csv",
+        "bd82505791c723c5b11486ef457fb338529912c0",
+    ),
+    "openb-nodes": Entry(
+        "The nodes of openb, for --cluster",
+        _OPENB,
+        "cluster-trace-gpu-v2023/csv/openb_node_list_all_node.csv",
+        "86c7043439ef71ceef4ec21c72cde3d331364431",
+    ),
+    "spot": Entry(
+        "Alibaba, 2026: high-priority and spot jobs",
+        _SPOT,
+        "cluster-trace-v2026-spot-gpu/job_info_df.csv",
+        "f2a0dcbc26b5a1a047e49a7efa886e86ec9cde32",
+    ),
+    "spot-nodes": Entry(
+        "The nodes of spot, for --cluster",
+        _SPOT,
+        "cluster-trace-v2026-spot-gpu/node_info_df.csv",
+        "7960d6862f176c53391ead0933972ec768c31fb9",
+    ),
+    **{
+        f"helios-{cluster.lower()}": Entry(
+            f"SenseTime Helios, 2020: the {cluster} cluster",
+            _HELIOS,
+            "data.zip",
+            "1a48d5e0fb816fe9bbf1ad7086e7dec90923e5c6",
+            f"{cluster}/cluster_log.csv",
+        )
+        for cluster in ("Earth", "Saturn", "Uranus", "Venus")
+    },
+    "acme-kalos": Entry(
+        "Shanghai AI Lab, 2023: the Kalos cluster",
+        _ACME,
+        "data/job_trace/trace_kalos.csv",
+        "6e6c11a6308e403a2b75f3dec2d9cf48263c1a52",
+    ),
+    "acme-seren": Entry(
+        "Shanghai AI Lab, 2023: the Seren cluster",
+        _ACME,
+        "data/job_trace/trace_seren.csv",
+        "3133535311d36ecc404d4446e129036a1057c6f2",
+    ),
+}
+
+
+def find_entry(name: str) -> Entry:
+    """The entry of a name."""
+    if name not in CATALOG:
+        raise unknown("trace", name, CATALOG)
+    return CATALOG[name]
 
 
 def default_cache() -> Path:

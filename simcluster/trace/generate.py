@@ -14,13 +14,12 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from simcluster.core.errors import InputError
-from simcluster.core.tables.numbers import Floats
-from simcluster.core.trace_options import GenerateOptions
-from simcluster.core.units import MAX_SECONDS
+from simcluster.core.settings import GenerateOptions
+from simcluster.core.units import DAY, HOUR, MAX_SECONDS
+from simcluster.files.numbers import Floats
 
 Indices = NDArray[np.int64]
 
-HOUR, DAY = 3600, 86400
 _RECIPES_PER_USER = 4
 _SHARE_UP_TO = (0.40, 0.55, 0.69, 0.87, 0.94, 0.975, 0.991, 0.997)  # 1, 2, 4, ... 128 GPUs
 _LIMITS = np.array([1 / 6, 0.5, 1, 2, 4, 8, 12, 24, 48, 72, 120, 192]) * HOUR

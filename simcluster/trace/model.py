@@ -1,8 +1,11 @@
-"""A trace that has been read."""
+"""A trace that has been read, and its canonical file."""
 
+import hashlib
 from dataclasses import dataclass, field
 
 import pandas as pd
+
+from simcluster.files.write import csv_chunks
 
 
 @dataclass(frozen=True)
@@ -16,3 +19,11 @@ class Trace:
     skipped: dict[str, int] = field(default_factory=dict)  # jobs, by cause
     not_jobs: dict[str, int] = field(default_factory=dict)  # other rows, such as Slurm's steps
     columns: dict[str, str] = field(default_factory=dict)  # where each canonical one came from
+
+
+def trace_sha256(frame: pd.DataFrame) -> str:
+    """The SHA-256 of the unpacked file that `write_csv` writes."""
+    digest = hashlib.sha256()
+    for chunk in csv_chunks(frame):
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -5,22 +5,25 @@ from typing import Any
 
 import pandas as pd
 
-from simcluster.core.columns import COLUMNS, NUMERIC
+from simcluster.core.columns import COLUMNS, NUMERIC, key
 from simcluster.core.errors import InputError, counted, warn_all
-from simcluster.core.tables.header import find_header, key, named_header
-from simcluster.core.tables.read import from_frame, from_parquet, from_text
-from simcluster.core.tables.source import Content, read_content
-from simcluster.core.tables.table import Table
-from simcluster.core.trace_options import ReadOptions, TraceOptions
+from simcluster.core.settings import ReadOptions, TraceOptions
+from simcluster.files.header import find_header, named_header
+from simcluster.files.source import Content, read_content
+from simcluster.files.table import InputTable, from_frame, from_parquet, from_text
 from simcluster.trace import formats
-from simcluster.trace.check import finish
-from simcluster.trace.cut import cut_trace
-from simcluster.trace.formats.base import Format, decimal_mark
-from simcluster.trace.formats.pai_raw import JOB_TABLE
-from simcluster.trace.mapping import TARGETS, candidates, split_entries
+from simcluster.trace.columns import (
+    TARGETS,
+    ColumnMapper,
+    Format,
+    candidates,
+    decimal_mark,
+    split_entries,
+)
+from simcluster.trace.formats.alibaba import JOB_TABLE
 from simcluster.trace.model import Trace as Trace
-from simcluster.trace.sheet import Sheet
-from simcluster.trace.units import unit_warnings
+from simcluster.trace.select import cut_trace
+from simcluster.trace.validate import finish, unit_warnings
 
 Source = str | PathLike[str] | pd.DataFrame
 
@@ -46,19 +49,21 @@ def load_trace(source: Source, options: TraceOptions) -> Trace:
 def _read(source: Source, options: ReadOptions) -> Trace:
     overrides = split_entries(options.column)
     format, table = _open(source, options, overrides)
-    sheet = Sheet(table, overrides)
-    format.read(sheet)
-    frame, origin = finish(sheet, options.skip_invalid)
+    mapper = ColumnMapper(table, overrides)
+    format.read(mapper)
+    frame, origin = finish(mapper, options.skip_invalid)
     if origin is None and isinstance(source, pd.DataFrame):
         origin = source.attrs.get("origin")
-    warnings = [*_left_out(sheet), *sheet.warnings]
+    warnings = [*_left_out(mapper), *mapper.warnings]
     if format.doubt_units:
-        warnings += unit_warnings(frame, sheet.origins)
-    columns = {name: str(sheet.origins[name]) for name in COLUMNS if name in sheet.origins}
-    return Trace(frame, format.name, warnings, origin, sheet.skipped, sheet.not_jobs, columns)
+        warnings += unit_warnings(frame, mapper.origins)
+    columns = {name: str(mapper.origins[name]) for name in COLUMNS if name in mapper.origins}
+    return Trace(frame, format.name, warnings, origin, mapper.skipped, mapper.not_jobs, columns)
 
 
-def _open(source: Source, options: ReadOptions, overrides: dict[str, str]) -> tuple[Format, Table]:
+def _open(
+    source: Source, options: ReadOptions, overrides: dict[str, str]
+) -> tuple[Format, InputTable]:
     """The source's format, and its cells."""
     format = formats.named(options.format) if options.format else None
     mapped = {it: name for name, given in overrides.items() for it, _ in candidates(given)}
@@ -78,7 +83,7 @@ def _open(source: Source, options: ReadOptions, overrides: dict[str, str]) -> tu
 
 def _open_text(
     content: Content, format: Format | None, options: ReadOptions, mapped: dict[str, str]
-) -> tuple[Format, Table]:
+) -> tuple[Format, InputTable]:
     if not format and not options.fields:
         format = formats.by_content(content)
     if format and format.open:
@@ -99,9 +104,9 @@ def _numeric(format: Format, mapped: dict[str, str]) -> set[str]:
     return set(map(key, [*NUMERIC, *format.numeric, *mapped])) - text
 
 
-def _left_out(sheet: Sheet) -> list[str]:
-    parts = [f"{count:,} {cause}" for cause, count in sheet.skipped.items()]
-    total = sum(sheet.skipped.values())
+def _left_out(mapper: ColumnMapper) -> list[str]:
+    parts = [f"{count:,} {cause}" for cause, count in mapper.skipped.items()]
+    total = sum(mapper.skipped.values())
     said = [f"{counted(total, 'job')} ({', '.join(parts)})"] if total else []
-    said += [counted(count, kind) for kind, count in sheet.not_jobs.items()]
-    return [f"{sheet.table.name}: skipped {' and '.join(said)}."] if said else []
+    said += [counted(count, kind) for kind, count in mapper.not_jobs.items()]
+    return [f"{mapper.table.name}: skipped {' and '.join(said)}."] if said else []

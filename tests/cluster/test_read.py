@@ -119,8 +119,11 @@ def test_a_cluster_file_reads_the_same_however_it_was_saved(saved, encoding, new
     assert read_cluster(saved(text.encode(encoding))) == read_cluster("2x8,type=A100")
 
 
-def test_a_file_that_is_not_unicode_is_refused_with_its_line(saved):
-    assert "line 5: not UTF-8" in refusal(saved((NODES + "name = 'é'").encode("cp1252")))
+def test_a_cluster_file_in_windows_1252_is_read_with_a_warning(saved):
+    warnings = []
+    spec = read_cluster(saved((NODES + "name = 'été'").encode("cp1252")), warnings)
+    assert spec.nodes[0].name == "été"
+    assert "Windows-1252" in warnings[0]
 
 
 def test_stated_figures_lie_over_the_built_in_ones_whatever_the_case_of_the_type(saved):

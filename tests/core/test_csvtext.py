@@ -3,7 +3,7 @@ import csv
 import numpy as np
 import pandas as pd
 
-from simcluster.core.csvtext import unescape, write_csv
+from simcluster.files.write import unescape, write_csv
 
 
 def test_text_that_a_spreadsheet_would_run_gains_one_mark(tmp_path):

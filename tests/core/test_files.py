@@ -1,7 +1,7 @@
 import pytest
 
 from simcluster.core.errors import InputError
-from simcluster.core.files import atomic, write_text
+from simcluster.files.write import atomic, write_text
 
 
 def test_a_file_appears_only_once_it_is_whole(tmp_path):

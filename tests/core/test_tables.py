@@ -3,8 +3,8 @@ import gzip
 import pytest
 
 from simcluster.core.errors import InputError
-from simcluster.core.tables import source
-from simcluster.core.tables.read import read_table
+from simcluster.files import source
+from simcluster.files.table import read_table
 
 
 def read(folder, content):

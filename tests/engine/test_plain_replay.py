@@ -17,10 +17,10 @@ EXAMPLES = max(12, settings.default.max_examples // 8)
 def assert_same(case, tiny_indexes):
     # With tiny blocks and shared lines, small cases reach the code that large traces use.
     with (
-        patch("simcluster.scheduling.lane._BLOCK", 1 if tiny_indexes else 128),
-        patch("simcluster.engine.requests._MANY_VARIANTS", 1 if tiny_indexes else 32),
-        patch("simcluster.scheduling.dispatch._FEW_SHAPES", 0 if tiny_indexes else 3),
-        patch("simcluster.cluster.free._PATIENCE", 1 if tiny_indexes else 4),
+        patch("simcluster.scheduling.sorted_jobs._BLOCK", 1 if tiny_indexes else 128),
+        patch("simcluster.engine.admission._MANY_VARIANTS", 1 if tiny_indexes else 32),
+        patch("simcluster.scheduling.dispatch._FEW_BUCKETS", 0 if tiny_indexes else 3),
+        patch("simcluster.cluster.nodes._FEW_MISSES", 1 if tiny_indexes else 4),
         patch("simcluster.cluster.index._FEW_LEVELS", 0 if tiny_indexes else 20),
     ):
         run = case.by_engine()

@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 from simcluster.core.errors import InputError
-from simcluster.core.gpu import GpuType, gpu_type
-from simcluster.pipeline.layout import crossings, outline
-from simcluster.pipeline.runtime import Runtimes
+from simcluster.core.resources import GpuType, gpu_type
+from simcluster.pipeline.cost import crossings, outline
+from simcluster.pipeline.runtime import RowRuntimes
 from simcluster.pipeline.schedules import SCHEDULES
 from simcluster.pipeline.simulate import simulate_step
 
@@ -19,36 +19,36 @@ A100 = gpu_type("A100")
 def runtimes(*rows, schedule=None, assume=None):
     frame = pd.DataFrame([{"duration": 3900.0, "num_gpu": 8.0} | row for row in rows])
     frame["job_id"] = [f"j{row}" for row in frame.index]
-    return Runtimes(frame, schedule, assume)
+    return RowRuntimes(frame, schedule, assume)
 
 
 def pace(row, layout=ONE_NODE, gpu=None, fewest=ONE_NODE, **settings):
-    return runtimes(row, **settings).pace(0, layout, gpu, fewest)
+    return runtimes(row, **settings).runtime(0, layout, gpu, fewest)
 
 
 def test_without_a_schedule_a_duration_stands_and_nothing_is_assumed():
     found = runtimes({"schedule": "nightly"})
-    assert found.pace(0, TWO_NODES, GpuType("fast", speed=2), ONE_NODE)[:2] == (1950, 0)
+    assert found.runtime(0, TWO_NODES, GpuType("fast", speed=2), ONE_NODE)[:2] == (1950, 0)
     assert (found.shaped.tolist(), found.assumptions, found.warnings) == ([False], [], [])
 
 
 def test_the_worked_example():
     found = runtimes({}, schedule="zb-h1")
-    assert found.pace(0, ONE_NODE, None, ONE_NODE)[:2] == pytest.approx((3433.33333, 7 / 103))
+    assert found.runtime(0, ONE_NODE, None, ONE_NODE)[:2] == pytest.approx((3433.33333, 7 / 103))
     assert "assumed pipeline (min_gpus=2,max_stages=8," in found.assumptions[0]
 
 
 @pytest.mark.parametrize("settings", [{"schedule": "1f1b"}, {"assume": "cross_node_comm=0.3"}])
 def test_the_baseline_keeps_the_duration_exactly_and_books_its_bubble(settings):
     found = pace({"duration": 0.1 + 0.2}, **settings)
-    assert found.runtime == 0.1 + 0.2
+    assert found.seconds == 0.1 + 0.2
     assert found.bubble == pytest.approx(7 / 39)
 
 
 def test_a_duration_is_calibrated_on_the_fewest_nodes():
     settings = {"schedule": "gpipe", "assume": "cross_node_comm=0.5"}
-    assert pace({}, TWO_NODES, **settings).runtime == pytest.approx(3900 * 118 / 117)
-    assert pace({}, TWO_NODES, fewest=TWO_NODES, assume="cross_node_comm=0.5").runtime == 3900
+    assert pace({}, TWO_NODES, **settings).seconds == pytest.approx(3900 * 118 / 117)
+    assert pace({}, TWO_NODES, fewest=TWO_NODES, assume="cross_node_comm=0.5").seconds == 3900
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_placement_changes_the_step_under_every_schedule(schedule):
     found = runtimes(TRAINING | {"comm": 0.1, "cross_node_comm": 2}, schedule=schedule)
     for layout, comm in ((ONE_NODE, 0.1), (TWO_NODES, [0.1, 2, 0.1, 2]), (ONE_NODE, 0.1)):
         expected = simulate_step(schedule, stages=4, microbatches=8, comm=comm).makespan
-        assert found.pace(0, layout, None, ONE_NODE).step_time == expected
+        assert found.runtime(0, layout, None, ONE_NODE).step_time == expected
 
 
 def test_an_order_is_chosen_once_for_a_shape_and_timed_for_each_placement():
@@ -106,7 +106,7 @@ def test_an_order_is_chosen_once_for_a_shape_and_timed_for_each_placement():
     row = TRAINING | {"cross_node_comm": 5}
     found = runtimes(row, row | {"steps": 99}, schedule=in_turn)
     times = [
-        found.pace(n, at, None, ONE_NODE).step_time for n, at in enumerate((ONE_NODE, TWO_NODES))
+        found.runtime(n, at, None, ONE_NODE).step_time for n, at in enumerate((ONE_NODE, TWO_NODES))
     ]
     assert times == [8 * 12, 8 * (12 + 2 * 5)]
     assert len(calls) == 1
@@ -114,7 +114,7 @@ def test_an_order_is_chosen_once_for_a_shape_and_timed_for_each_placement():
 
 def test_zb_vpp_gets_the_memory_of_1f1b_and_says_so():
     found = runtimes(TRAINING, schedule="zb-vpp")
-    assert found.pace(0, ONE_NODE, None, ONE_NODE).step_time == 25.5
+    assert found.runtime(0, ONE_NODE, None, ONE_NODE).step_time == 25.5
     assert "memory that 1f1b needs" in found.assumptions[0]
 
 
@@ -131,7 +131,7 @@ picky.chunks = 2
 def test_rows_that_a_schedule_cannot_take_run_as_1f1b_with_one_warning(schedule):
     odd = TRAINING | {"microbatches": 7}
     found = runtimes(TRAINING, odd, odd, odd | {"forward": 2}, schedule=schedule)
-    assert [found.pace(row, (), None, ()).step_time for row in range(4)] == [28.5, 30, 30, 60]
+    assert [found.runtime(row, (), None, ()).step_time for row in range(4)] == [28.5, 30, 30, 60]
     (warning,) = found.warnings
     assert warning.startswith("3 jobs ran as 1f1b")
     assert 'job "j1"' in warning
@@ -148,7 +148,7 @@ def test_the_cost_model_follows_the_gpu_and_agrees_with_the_command():
         for layout, size in ((ONE_NODE, 8), (TWO_NODES, 4)):
             options = {"stages": 4, "global_batch": 32, "params_b": 13, "data_parallel": 2}
             expected = simulate_step(gpu_type=name, gpus_per_node=size, **options).step_time
-            assert found.pace(0, layout, gpu_type(name), ONE_NODE).step_time == expected
+            assert found.runtime(0, layout, gpu_type(name), ONE_NODE).step_time == expected
     assert "cost model" in found.assumptions[0]
 
 
@@ -192,7 +192,7 @@ def test_the_cost_model_never_guesses_a_gpu(gpu):
 )
 def test_a_bad_row_is_named(row, message):
     with pytest.raises(InputError, match=f'job "j1": .*{message}'):
-        runtimes(TRAINING, row).pace(1, (), A100, ())
+        runtimes(TRAINING, row).runtime(1, (), A100, ())
 
 
 @pytest.mark.parametrize(

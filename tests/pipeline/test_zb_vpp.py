@@ -82,12 +82,12 @@ def check(order, options):
 
 
 @given(cases(), st.tuples(*map(st.sampled_from, greedy.CHOICES)))
-def test_every_feasible_limit_gets_a_valid_order(hurried, case, habits):
+def test_every_feasible_limit_gets_a_valid_order(hurried, case, params):
     options, _ = case
     result = simulate_step("zb-vpp", per_chunk=True, **options)
     assert result.makespan == check(result.order, options) >= Problem(result.step).bound - 1e-9
     problem = Problem(in_ticks(result.step))
-    listed = greedy.list_schedule(problem, habits, float("inf")).sequences
+    listed = greedy.list_schedule(problem, params, float("inf")).sequences
     check([" ".join(spell(problem.operation(it)) for it in row) for row in listed], options)
 
 

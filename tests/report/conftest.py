@@ -3,7 +3,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from simcluster.cli.main import execute
-from simcluster.study.compare import compare
+from simcluster.study.api import compare
 from tests.study.helpers import three_jobs
 
 HOSTILE = [

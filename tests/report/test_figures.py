@@ -9,17 +9,14 @@ from matplotlib.figure import Figure
 from simcluster import InputError, simulate
 from simcluster.report.figures.cdf import cdf_charts, plot_cdf
 from simcluster.report.figures.changes import plot_changes
-from simcluster.report.figures.curve import plot_curve
+from simcluster.report.figures.grid import plot_curve, plot_heatmap
 from simcluster.report.figures.groups import plot_recorded, plot_who_pays, who_pays_chart
-from simcluster.report.figures.heatmap import plot_heatmap
 from simcluster.report.figures.ledger import plot_ledger
 from simcluster.report.figures.nodes import plot_nodes
 from simcluster.report.figures.progress import plot_progress
-from simcluster.report.figures.timeline import Timeline
-from simcluster.report.figures.usage import plot_usage, usage_chart
+from simcluster.report.figures.timeline import Timeline, plot_usage, usage_chart
 from simcluster.report.selection import as_results
-from simcluster.study.compare import compare
-from simcluster.study.size import size
+from simcluster.study.api import compare, size
 from tests.study.helpers import busy_trace, jobs, three_jobs
 
 FIRST_USER, SECOND_USER, WHITE, DARK = "#77aadd", "#ee8866", "#ffffff", "#1f2430"

@@ -1,8 +1,7 @@
 from simcluster import simulate
 from simcluster.report.finding import finding
 from simcluster.report.selection import as_results
-from simcluster.study.compare import compare
-from simcluster.study.size import size
+from simcluster.study.api import compare, size
 from tests.study.helpers import busy_trace, jobs, three_jobs
 
 

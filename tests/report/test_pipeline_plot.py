@@ -1,7 +1,7 @@
 from matplotlib.figure import Figure
 
 from simcluster.pipeline.simulate import simulate_step
-from simcluster.report.pipeline_plot import plot_step, save_steps
+from simcluster.report.figures.step import plot_step, save_steps
 
 
 def test_each_operation_is_a_bar_at_its_time_in_its_devices_row():

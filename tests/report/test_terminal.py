@@ -2,10 +2,10 @@ import sys
 
 import pytest
 
+from simcluster.report.format import change, number
+from simcluster.report.tables import Table, as_text, numbers, texts
 from simcluster.report.terminal import describe_results
-from simcluster.report.terminal_layout import Column, change, number, table
-from simcluster.study.compare import compare
-from simcluster.study.size import size
+from simcluster.study.api import compare, size
 from tests.study.helpers import busy_trace, jobs, three_jobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::simcluster.core.errors.SimclusterWarning")
@@ -70,11 +70,11 @@ def test_a_sizing_ends_with_its_answers():
 
 
 def test_a_narrow_terminal_folds_labels_and_never_numbers(monkeypatch):
-    columns = [Column("", ["x" * 90], True), Column("n", ["1,234,567"])]
-    assert f"{'x' * 90}  1,234,567" in table("Piped", columns)
+    columns = [texts("", ["x" * 90]), numbers("n", [1234567])]
+    assert f"{'x' * 90}  1,234,567" in as_text(Table("Piped", columns))
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("COLUMNS", "40")
-    text = table("Narrow", columns)
+    text = as_text(Table("Narrow", columns))
     assert (text.count("x"), "1,234,567" in text) == (90, True)
     assert max(map(len, text.splitlines())) <= 40
 

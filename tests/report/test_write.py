@@ -12,13 +12,10 @@ from matplotlib.figure import Figure
 from simcluster import simulate
 from simcluster.cli.main import execute
 from simcluster.report.figures.cdf import cdf_charts
-from simcluster.report.figures.save import save_chart
-from simcluster.report.outline import outline
-from simcluster.report.page import render
+from simcluster.report.figures.chart import save_chart
+from simcluster.report.html import outline, render, write_report
 from simcluster.report.selection import as_results
-from simcluster.report.write import write_report
-from simcluster.study.compare import compare
-from simcluster.study.size import size
+from simcluster.study.api import compare, size
 from tests.report.conftest import HOSTILE
 from tests.study.helpers import jobs, three_jobs
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from simcluster.core.errors import InputError, SimclusterWarning
-from simcluster.engine.simulate import simulate
-from simcluster.study.compare import compare
+from simcluster.engine.simulation import simulate
+from simcluster.study.api import compare
 from simcluster.study.saved import load
 from tests.study.helpers import busy_trace, jobs, save, three_jobs
 
@@ -122,7 +122,7 @@ def test_a_python_function_is_never_resumed_since_its_state_is_unknown(tmp_path)
 
 def test_a_script_without_a_main_guard_can_send_lambdas_to_workers(tmp_path):
     script = f"""
-        from simcluster.study.compare import compare
+        from simcluster.study.api import compare
         print("begun")
         sign = -1
         policies = ["fifo", lambda job, view: sign * job.submit_time]

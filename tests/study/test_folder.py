@@ -4,10 +4,12 @@ import os
 import pytest
 
 from simcluster.core.errors import InputError
-from simcluster.study.compare import compare
+from simcluster.study.api import compare
 from simcluster.study.folder import drawing
+from simcluster.study.replays import StudyListener
+from simcluster.study.request import Request
+from simcluster.study.runner import run_single
 from simcluster.study.saved import load
-from simcluster.study.single import run_once
 from tests.study.helpers import finished_runs, three_jobs
 
 
@@ -17,7 +19,7 @@ def study(out, policy=("fifo", "sjf"), **options):
 
 def run(out, **options):
     given = {"cluster": "pool:1", "out": out, **options}
-    return run_once(three_jobs(), given, lambda *_: None, lambda _: None)
+    return run_single(Request.of("run", three_jobs(), given), StudyListener())
 
 
 def contents(folder):

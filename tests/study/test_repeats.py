@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simcluster.study.changes import bands, tally
-from simcluster.study.compare import compare
+from simcluster.study.api import compare
+from simcluster.study.metrics import bands, tally
 from simcluster.study.task import shaken
 from tests.study.helpers import busy_trace, jobs
 

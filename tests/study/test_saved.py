@@ -10,8 +10,8 @@ import pytest
 
 from simcluster.cli.main import execute
 from simcluster.core.errors import InputError
-from simcluster.engine.simulate import simulate
-from simcluster.study.compare import compare
+from simcluster.engine.simulation import simulate
+from simcluster.study.api import compare
 from simcluster.study.saved import load
 from tests.study.helpers import busy_trace, jobs, save, three_jobs
 

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simcluster.core.errors import InputError
-from simcluster.engine.simulate import simulate
+from simcluster.engine.simulation import simulate
+from simcluster.study.api import size
 from simcluster.study.saved import load
-from simcluster.study.search import search
-from simcluster.study.size import size
+from simcluster.study.sizing import search
 from tests.study.helpers import busy_trace, jobs
 
 

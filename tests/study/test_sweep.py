@@ -5,10 +5,10 @@ import pytest
 
 from simcluster.cli.main import execute
 from simcluster.core.errors import InputError
-from simcluster.engine.simulate import simulate
-from simcluster.study.executor import InProcess
+from simcluster.engine.simulation import simulate
+from simcluster.study.api import sweep
 from simcluster.study.saved import load
-from simcluster.study.sweep import sweep
+from simcluster.study.workers import InProcess
 from tests.study.helpers import busy_trace, finished_runs, save, three_jobs
 
 STUDY = """
@@ -25,7 +25,9 @@ policy = ["fifo", "mine.py:order"]
 @pytest.fixture
 def study(tmp_path, monkeypatch):
     """A study whose files lie beside it, away from the working folder. It runs in this process."""
-    monkeypatch.setattr("simcluster.study.replays.Pool", lambda _: InProcess(lambda _: None))
+    monkeypatch.setattr(
+        "simcluster.study.replays.LocalWorkers", lambda _: InProcess(lambda _: None)
+    )
     home = tmp_path / "home"
     home.mkdir()
     save(three_jobs(), home / "jobs.csv")

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from simcluster.study.compare import compare
+from simcluster.study.api import compare
 from simcluster.study.groups import MAX_GROUPS, groupings
 from tests.study.helpers import jobs, three_jobs
 

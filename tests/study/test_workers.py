@@ -12,9 +12,8 @@ from pathlib import Path
 import pytest
 
 from simcluster.core.errors import InputError
-from simcluster.study.compare import compare
+from simcluster.study.api import compare, sweep
 from simcluster.study.saved import load
-from simcluster.study.sweep import sweep
 from tests.study.helpers import (
     COMMAND,
     busy_trace,
@@ -190,7 +189,7 @@ def listens(port):
 
 def test_a_dask_address_where_nothing_listens_gets_a_clear_error(home, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("simcluster.study.dask_pool._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("simcluster.study.workers._CONNECT_SECONDS", 0.3)
     with pytest.raises(InputError, match=r"cannot reach a scheduler at tcp://127.0.0.1:\d+"):
         sweep(home / "study.toml", dask=f"tcp://127.0.0.1:{free_port()}", out=home / "out")
     assert not (home / "out").exists()

@@ -2,7 +2,7 @@
 
 import json
 
-from simcluster.core.trace_options import TraceOptions
+from simcluster.core.settings import TraceOptions
 from simcluster.trace.read import load_trace
 
 HEADER = "job_id,user,submit_time,duration,num_gpu\n"

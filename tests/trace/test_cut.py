@@ -1,8 +1,8 @@
 import pytest
 
 from simcluster.core.errors import InputError
-from simcluster.core.trace_options import CutOptions
-from simcluster.trace.cut import cut_trace
+from simcluster.core.settings import CutOptions
+from simcluster.trace.select import cut_trace
 from tests.trace.samples import HEADER, SAMPLES
 
 JOBS = HEADER + "a,007,100,60,1\nb,7,3700,7200,0\nc,x y,7300,30,8\nd,007,90000,10,2\n"

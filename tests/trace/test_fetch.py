@@ -10,8 +10,7 @@ import pytest
 
 from simcluster.cli.main import execute
 from simcluster.core.errors import InputError
-from simcluster.trace.catalog import CATALOG, Entry, Publisher
-from simcluster.trace.fetch import fetch_entry
+from simcluster.trace.fetch import CATALOG, Entry, Publisher, fetch_entry
 
 BODY = b"hello world\n"
 # What `echo hello world | git hash-object --stdin` prints.

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from simcluster.core.errors import InputError
-from simcluster.core.trace_options import ReadOptions, TraceOptions
+from simcluster.core.settings import ReadOptions, TraceOptions
+from simcluster.files.write import write_csv
 from simcluster.trace.formats import FORMATS
 from simcluster.trace.read import load_trace
-from simcluster.trace.write import write_trace
 from tests.trace.samples import PAI_TASKS, SAMPLES, load_sample, rows
 
 CORE = ("job_id", "user", "submit_time", "duration", "num_gpu")
@@ -30,7 +30,7 @@ def test_a_format_is_found_from_the_content_or_named(tmp_path, format):
 @pytest.mark.parametrize("format", SAMPLES)
 def test_any_format_written_as_canonical_reads_back_equal(tmp_path, format):
     frame = load_sample(tmp_path, format).frame
-    write_trace(frame, tmp_path / "out.csv.gz")
+    write_csv(frame, tmp_path / "out.csv.gz")
     for source in (tmp_path / "out.csv.gz", frame):
         again = load_trace(source, TraceOptions())
         assert again.format == "canonical"

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simcluster.core.errors import InputError
-from simcluster.core.trace_options import GenerateOptions, TraceOptions
-from simcluster.pipeline.runtime import Runtimes
+from simcluster.core.settings import GenerateOptions, TraceOptions
+from simcluster.files.write import write_csv
+from simcluster.pipeline.runtime import RowRuntimes
 from simcluster.trace.generate import generate_trace
 from simcluster.trace.read import load_trace, read_trace
-from simcluster.trace.write import write_trace
 
 
 def generate(gpus=176, **options):
@@ -68,7 +68,7 @@ def test_the_seed_alone_decides():
 
 
 def test_the_label_survives_both_readers(tmp_path):
-    write_trace(generate(jobs=50), tmp_path / "t.csv")
+    write_csv(generate(jobs=50), tmp_path / "t.csv")
     for frame in (pd.read_csv(tmp_path / "t.csv"), read_trace(tmp_path / "t.csv")):
         assert frame["source"].tolist() == ["synthetic"] * 50
 
@@ -85,7 +85,7 @@ def test_jobs_are_mostly_small_and_follow_the_day(seed):
 
 def test_a_training_row_s_duration_is_its_1f1b_runtime_on_one_node():
     frame = generate(training=True)
-    runtimes = Runtimes(frame, None, None)
+    runtimes = RowRuntimes(frame, None, None)
     training = frame[frame["steps"].notna()]
     assert len(training) > 20
     for row, job in training.iterrows():

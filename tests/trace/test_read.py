@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simcluster.core.errors import InputError, SimclusterWarning
+from simcluster.files.write import write_csv
+from simcluster.trace.model import trace_sha256
 from simcluster.trace.read import read_trace
-from simcluster.trace.write import trace_sha256, write_trace
 from tests.trace.samples import HEADER, SAMPLES, rows
 
 
@@ -230,7 +231,7 @@ def test_a_written_trace_reads_back_exactly(tmp_path_factory, data, count, name)
     }
     frame = read_trace(pd.DataFrame(source))
     path = tmp_path_factory.getbasetemp() / "trace.csv.gz"
-    write_trace(frame, path)
+    write_csv(frame, path)
     for again in (read_trace(path), read_trace(frame)):
         pd.testing.assert_frame_equal(again, frame, check_exact=True)
         assert trace_sha256(again) == trace_sha256(frame)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from simcluster.core.trace_options import TraceOptions
+from simcluster.core.settings import TraceOptions
 from simcluster.trace.describe import describe
 from simcluster.trace.read import load_trace
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from simcluster.core.errors import InputError
-from simcluster.core.trace_options import TraceOptions
+from simcluster.core.settings import TraceOptions
 from simcluster.trace.read import load_trace
 from tests.trace.samples import HEADER, rows
 
@@ -209,7 +209,7 @@ def test_an_id_stays_as_typed_among_plain_numbers(read, odd):
 
 
 def test_a_type_that_changes_late_in_a_long_file_changes_no_earlier_cell(read, monkeypatch):
-    monkeypatch.setattr("simcluster.core.tables.rows._CHUNK_ROWS", 2)
+    monkeypatch.setattr("simcluster.files.rows._CHUNK_ROWS", 2)
     trace = read(f"{HEADER}1,007,0,1,1\n2,08,0,2,1\nx,bob,0,1h,0.5\n")
     assert rows(trace, *HEADER.strip().split(",")) == [
         ("1", "007", 0, 1, 1),

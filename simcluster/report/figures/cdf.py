@@ -9,13 +9,11 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from simcluster.core.errors import unknown
-from simcluster.engine.metrics import in_scope
-from simcluster.engine.run import Run
-from simcluster.report.figures.chart import COLUMN, Chart, rows_high
-from simcluster.report.figures.scales import log_time, percent
-from simcluster.report.figures.style import GRID, legend, legend_rows, looks, say
+from simcluster.engine.run import Run, in_scope
+from simcluster.report.figures.chart import COLUMN_WIDTH, Chart, rows_high
+from simcluster.report.figures.style import GRID, legend, legend_rows, log_time, looks, percent, say
 from simcluster.report.selection import as_results, featured, note
-from simcluster.study.results import Configuration, Results
+from simcluster.study.results import ConfigurationSummary, Results
 
 _TITLES = {"jct": "Job completion time", "wait": "Wait"}
 _MOST_LINES, _MOST_STEPS = 8, 1000
@@ -49,7 +47,7 @@ def cdf_charts(results: Results) -> dict[str, Chart]:
             note(results, shown, "some jobs did not complete" * unfinished),
             table,
             partial(_draw, results, shown, table, _TITLES[of]),
-            (COLUMN, rows_high(7 + 0.7 * legend_rows([it.short_label for it in shown]))),
+            (COLUMN_WIDTH, rows_high(7 + 0.7 * legend_rows([it.short_label for it in shown]))),
         )
         for of, table in tables.items()
     }
@@ -65,7 +63,7 @@ def _steps(seconds: pd.Series) -> pd.DataFrame:
 
 
 def _draw(
-    results: Results, shown: list[Configuration], table: pd.DataFrame, title: str, ax: Axes
+    results: Results, shown: list[ConfigurationSummary], table: pd.DataFrame, title: str, ax: Axes
 ) -> None:
     styles = looks(results, shown)
     if table.empty:

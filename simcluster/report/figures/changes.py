@@ -8,12 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from simcluster.core.errors import InputError
-from simcluster.report.figures.chart import COLUMN, Chart, rows_high
-from simcluster.report.figures.scales import percent
-from simcluster.report.figures.style import GRID, INK, MUTED, Look, looks, name_rows, say
-from simcluster.report.selection import against, as_results, chosen_figure, featured, note, rows_of
-from simcluster.report.terminal_layout import change
-from simcluster.study.figures import FIGURES
+from simcluster.report.figures.chart import COLUMN_WIDTH, Chart, rows_high
+from simcluster.report.figures.style import GRID, INK, MUTED, Look, looks, name_rows, percent, say
+from simcluster.report.format import change
+from simcluster.report.selection import against, as_results, chosen_metric, featured, note, rows_of
+from simcluster.study.metrics import METRICS
 from simcluster.study.results import Results
 
 _MOST_ROWS = 20
@@ -27,17 +26,17 @@ def plot_changes(results: Results, ax: Axes | None = None, *, metric: str | None
 def changes_chart(results: Results, metric: str | None = None) -> Chart:
     if results.baseline is None:
         raise InputError("these results have no baseline, so they have no changes to draw.")
-    metric = chosen_figure(results, metric)
+    metric = chosen_metric(results, metric)
     shown = featured(results, _MOST_ROWS)
     rows = rows_of(results.summary, shown)
     columns = [f"{metric}_change{end}" for end in ("", "_low", "_high")]
-    if metric == results.metric:  # the tally is about that figure alone
+    if metric == results.metric:  # the tally is about that metric alone
         columns += ["better", "repeats", "verdict"]
     table = rows[["name", "label", *(it for it in columns if it in rows)]]
     legend = "bars: 90% of repeats" if "repeats" in rows else "one replay"
     return Chart(
         "changes",
-        f"Change in {FIGURES[metric].title}",
+        f"Change in {METRICS[metric].title}",
         "A marker is the trace as recorded. A bar spans the 5th to the 95th percentile over the "
         "repeats: it shows how much rests on accidents of timing, and is no confidence interval."
         if "repeats" in rows
@@ -51,7 +50,7 @@ def changes_chart(results: Results, metric: str | None = None) -> Chart:
             looks(results, shown, shade=False),
             rows["name"] == rows["baseline"],
         ),
-        (COLUMN, rows_high(1.4 * len(shown) + 1)),
+        (COLUMN_WIDTH, rows_high(1.4 * len(shown) + 1)),
     )
 
 
@@ -78,7 +77,7 @@ def _draw(
             color=MUTED,
         )
     name_rows(ax, table["label"])
-    ax.set_xlabel(f"Change in {FIGURES[metric].title}")
+    ax.set_xlabel(f"Change in {METRICS[metric].title}")
     ax.margins(x=0.08)
     ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
     ax.xaxis.set_major_formatter(percent(signed=True))

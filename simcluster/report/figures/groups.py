@@ -8,11 +8,19 @@ from matplotlib.axes import Axes
 
 from simcluster.core.errors import InputError, unknown
 from simcluster.engine.run import Run
-from simcluster.report.figures.chart import COLUMN, Chart, rows_high
-from simcluster.report.figures.scales import log_time
-from simcluster.report.figures.style import INK, Look, legend, legend_rows, looks, name_rows, plain
+from simcluster.report.figures.chart import COLUMN_WIDTH, Chart, rows_high
+from simcluster.report.figures.style import (
+    INK,
+    Look,
+    legend,
+    legend_rows,
+    log_time,
+    looks,
+    name_rows,
+    plain,
+)
 from simcluster.report.selection import as_given, as_results, featured, note, rows_of
-from simcluster.study.results import Configuration, Results
+from simcluster.study.results import ConfigurationSummary, Results
 
 _MOST_CONFIGURATIONS, _MOST_GROUPS = 8, 12
 _RECORDED = Look(INK, "-", "x")
@@ -79,13 +87,18 @@ def _groups(rows: pd.DataFrame, by: str) -> tuple[pd.DataFrame, str]:
     return rows[rows["group"].isin(kept)], f"{len(kept)} of {len(largest):,} groups"
 
 
-def _size(table: pd.DataFrame, shown: list[Configuration]) -> tuple[float, float]:
+def _size(table: pd.DataFrame, shown: list[ConfigurationSummary]) -> tuple[float, float]:
     lines = table["group"].nunique() * (1.25 if len(shown) > 3 else 1)
-    return COLUMN, rows_high(lines + 0.7 * legend_rows([it.short_label for it in shown]))
+    return COLUMN_WIDTH, rows_high(lines + 0.7 * legend_rows([it.short_label for it in shown]))
 
 
 def _draw(
-    results: Results, shown: list[Configuration], table: pd.DataFrame, by: str, of: str, ax: Axes
+    results: Results,
+    shown: list[ConfigurationSummary],
+    table: pd.DataFrame,
+    by: str,
+    of: str,
+    ax: Axes,
 ) -> None:
     places, groups = pd.factorize(pd.MultiIndex.from_frame(table[["by", "group"]]))
     table, keys = table.assign(place=places), []

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from simcluster.core.units import HOUR
 from simcluster.engine.run import LEDGER_ENTRIES, Run
-from simcluster.report.figures.chart import COLUMN, PAGE, Chart, rows_high
-from simcluster.report.figures.scales import THOUSANDS
-from simcluster.report.figures.style import legend, lines_of, name_rows, say
+from simcluster.report.figures.chart import COLUMN_WIDTH, PAGE_WIDTH, Chart, rows_high
+from simcluster.report.figures.style import THOUSANDS, legend, lines_of, name_rows, say
+from simcluster.report.format import number
 from simcluster.report.selection import as_results, featured, note, rows_of
-from simcluster.report.terminal_layout import number
 from simcluster.study.results import Results
 
 # Paul Tol's light palette, so that an entry is not taken for a policy.
@@ -56,7 +56,7 @@ def ledger_chart(results: Results, waste: bool) -> Chart:
             note(results, shown),
             whole := table.assign(useful_unsuccessful=rows["useful_unsuccessful"]),
             partial(_draw_whole, whole),
-            (COLUMN, rows_high(lines + 1 + 0.35 * len(entries))),
+            (COLUMN_WIDTH, rows_high(lines + 1 + 0.35 * len(entries))),
         )
     return Chart(
         "waste",
@@ -65,17 +65,17 @@ def ledger_chart(results: Results, waste: bool) -> Chart:
         note(results, shown),
         table,
         partial(_draw_waste, table, entries),
-        (COLUMN if len(entries) <= 3 else PAGE, rows_high(lines + 1)),
+        (COLUMN_WIDTH if len(entries) <= 3 else PAGE_WIDTH, rows_high(lines + 1)),
     )
 
 
 def _draw_whole(table: pd.DataFrame, ax: Axes) -> None:
     rows, left, keys = range(len(table)), table["useful"] * 0.0, []
     for entry in (it for it in LEDGER_ENTRIES if table[it].any()):
-        ax.barh(rows, table[entry] / 3600, 0.7, left, color=_COLOURS[entry], linewidth=0)
-        left = left + table[entry] / 3600
+        ax.barh(rows, table[entry] / HOUR, 0.7, left, color=_COLOURS[entry], linewidth=0)
+        left = left + table[entry] / HOUR
         keys.append((entry, Patch(color=_COLOURS[entry])))
-    if (part := table["useful_unsuccessful"].fillna(0) / 3600).any():
+    if (part := table["useful_unsuccessful"].fillna(0) / HOUR).any():
         bars = ax.barh(
             rows, part, 0.7, color=_COLOURS["useful"], hatch="/////", edgecolor="white", linewidth=0
         )
@@ -91,7 +91,7 @@ def _draw_waste(table: pd.DataFrame, entries: list[str], ax: Axes) -> None:
     for column, entry in enumerate(entries):
         widths = 0.92 * table[entry] / table[entry].max()
         ax.barh(range(len(table)), widths, 0.75, column, color=_COLOURS[entry], alpha=0.6)
-        for row, hours in enumerate(table[entry] / 3600):
+        for row, hours in enumerate(table[entry] / HOUR):
             say(ax, number(hours), xy=(column + 0.04, row))
     if not entries:
         say(ax, "No GPU time was wasted.")

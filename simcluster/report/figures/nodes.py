@@ -10,9 +10,8 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from simcluster.engine.run import Run
-from simcluster.report.figures.chart import PAGE, Chart
-from simcluster.report.figures.scales import THOUSANDS, spaced
-from simcluster.report.figures.style import legend, plain
+from simcluster.report.figures.chart import PAGE_WIDTH, Chart
+from simcluster.report.figures.style import THOUSANDS, legend, plain, spaced
 from simcluster.report.figures.timeline import SLICES, Timeline
 from simcluster.report.selection import only_run
 from simcluster.study.results import Results
@@ -48,7 +47,7 @@ def nodes_chart(timeline: Timeline, note: str) -> Chart:
             note,
             table.assign(**{f"gpus of {keys[it]}": gpus for it, gpus in stack.items()}),
             partial(_draw_pool, timeline, stack, keys),
-            (PAGE, 2.8),
+            (PAGE_WIDTH, 2.8),
         )
     first, last = (
         np.searchsorted(timeline.middles, attempts[f"{it}_time"]) for it in ("start", "end")
@@ -67,7 +66,7 @@ def nodes_chart(timeline: Timeline, note: str) -> Chart:
         note,
         seen[["job_id", "user", "start_time", "end_time", "nodes", "gpu_ids", "gpus"]],
         partial(_draw_nodes, timeline, used, seen, keys),
-        (PAGE, 3.6),
+        (PAGE_WIDTH, 3.6),
     )
 
 

@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 
 from simcluster.core.errors import InputError
 from simcluster.engine.run import Run
-from simcluster.report.figures.chart import COLUMN, Chart
-from simcluster.report.figures.scales import log_time
-from simcluster.report.figures.style import INK, POLICY_COLOURS, legend, say
+from simcluster.report.figures.chart import COLUMN_WIDTH, Chart
+from simcluster.report.figures.style import INK, POLICY_COLOURS, legend, log_time, say
 from simcluster.report.selection import only_run
 from simcluster.study.results import Results
 
@@ -37,7 +36,7 @@ def progress_chart(run: Run, note: str) -> Chart:
         note + f"; {len(table):,} of {len(known):,} estimates" * (len(table) < len(known)),
         table,
         partial(_draw, table, POLICY_COLOURS.get(str(run.settings.policy), INK)),
-        (COLUMN, 3.4),
+        (COLUMN_WIDTH, 3.4),
     )
 
 

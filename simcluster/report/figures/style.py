@@ -1,35 +1,27 @@
-"""Colours, legends and text, alike in every figure. Nothing here touches matplotlib's settings."""
+"""Colours, legends, text and axes, alike in every figure. None touches matplotlib's settings."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
 
+import numpy as np
 import seaborn as sns
 from matplotlib import rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
+from numpy.typing import ArrayLike
 
-from simcluster.report.terminal_text import visible
-from simcluster.study.results import Configuration, Results
+from simcluster.core.units import DAY, HOUR, MINUTE, SECONDS_IN, Unit
+from simcluster.report.format import capital, scale, visible
+from simcluster.scheduling.policies import POLICIES
+from simcluster.study.metrics import METRICS
+from simcluster.study.results import ConfigurationSummary, Results
 
 INK, MUTED, GRID = "#222222", "#666666", "#E4E4E4"
 
-# From the palettes of Okabe and Ito and of Paul Tol, which were made for colour-blind readers.
-POLICY_COLOURS = {
-    "fifo": "#555555",
-    "sjf": "#009E73",
-    "mean": "#0072B2",
-    "moving-average": "#E69F00",
-    "harmonic": "#CC79A7",
-    "harmonic-rate": "#56B4E9",
-    "qssf": "#D55E00",
-    "requested": "#999933",
-    "fair-share": "#882255",
-    "priority": "#DDCC77",
-    "srtf": "#117733",
-    "las": "#332288",
-}
+POLICY_COLOURS = {name: policy.colour for name, policy in POLICIES.items()}
 _OTHER_COLOURS = ("#AA4499", "#44AA99", "#CC6677", "#000000", "#88CCEE", "#663333")
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)), (0, (2, 3)))
 _ROW_LETTERS = 22
@@ -50,7 +42,9 @@ class Look(NamedTuple):
         return Line2D([], [], color=self.color, linestyle=style, marker=mark, markersize=4)
 
 
-def looks(results: Results, shown: Sequence[Configuration], shade: bool = True) -> list[Look]:
+def looks(
+    results: Results, shown: Sequence[ConfigurationSummary], shade: bool = True
+) -> list[Look]:
     """A policy has its own colour, unless it is alone and its variants need shades."""
     every = dict.fromkeys(it.settings["policy"] for it in results.configurations)
     own = zip((it for it in every if it not in POLICY_COLOURS), cycle(_OTHER_COLOURS))
@@ -146,3 +140,65 @@ def say(ax: Axes, text: str, **where: Any) -> None:
     """Small text beside the point `xy`, or in the middle of a plot that has nothing to show."""
     middle: Mapping[str, Any] = {"xy": (0.5, 0.5), "xycoords": "axes fraction", "ha": "center"}
     ax.annotate(text, **{"va": "center", "fontsize": "small", "color": INK, **(where or middle)})
+
+
+_TICKS = (1, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, *(DAY * 10**power for power in range(7)))
+_SPARSE_TICKS = (1, MINUTE, HOUR, DAY, *(DAY * 100**power for power in range(1, 4)))
+THOUSANDS = "{x:,.10g}"
+
+
+def round_time(seconds: float) -> str:
+    """A time in the largest unit that divides it: `90 min`."""
+    whole = (it for it in ("d", "h", "min") if not seconds % SECONDS_IN[it])
+    unit = next(whole, "s")
+    return f"{seconds / SECONDS_IN[unit]:,g} {unit}" if seconds else "0"
+
+
+def log_time(ax: Axes, which: str, seconds: ArrayLike, most_ticks: int = 7) -> None:
+    """Make the `x` or `y` axis a logarithmic one of time, with room for zero if that occurs."""
+    values = np.asarray(seconds, float)
+    values = values[np.isfinite(values)]
+    positive = values[values > 0] if (values > 0).any() else np.ones(1)
+    least = max((it for it in _TICKS if it <= positive.min()), default=1)
+    zero = not len(values) or values.min() < 1
+    high = max(positive.max() * 1.5, least * 12)
+    ticks = [it for it in _TICKS if least <= it <= high]
+    if len(ticks) + zero > most_ticks:
+        ticks = [it for it in _SPARSE_TICKS if least <= it <= high]
+    ticks = [0, *ticks] if zero else ticks
+    getattr(ax, f"set_{which}scale")("symlog", linthresh=least if zero else 0.1, linscale=0.8)
+    axis = getattr(ax, f"{which}axis")
+    axis.set_ticks(ticks, [round_time(it) for it in ticks])
+    axis.set_minor_locator(NullLocator())
+    axis.grid(True, color=GRID, linewidth=0.5)
+    ax.set(**{f"{which}lim": (-0.25 * least if zero else least / 1.2, high)})
+
+
+def axis_unit(unit: Unit, largest: float) -> tuple[str, float]:
+    """Like `scale`, but an axis needs a few of a unit of time for its ticks."""
+    if unit != "seconds":
+        return scale(unit, largest)
+    name = next((it for it in ("d", "h", "min") if largest >= 3 * SECONDS_IN[it]), "s")
+    return name, SECONDS_IN[name]
+
+
+def unit_of(name: str, values: ArrayLike) -> tuple[str, float]:
+    """A metric's title with the unit that suits those values, and the unit's size."""
+    metric = METRICS[name]
+    unit, size = axis_unit(metric.unit, np.nanmax(np.asarray(values, float), initial=0))
+    return capital(metric.title) + (f" ({unit})" if unit else ""), size
+
+
+def spaced(places: ArrayLike, gap: float) -> list[int]:
+    """Which of these rising places to label, so that no two labels are nearer than `gap`."""
+    along, kept = np.asarray(places), list[int]()
+    for at, place in enumerate(along):
+        if not kept or place - along[kept[-1]] >= gap:
+            kept.append(at)
+    return kept
+
+
+def percent(signed: bool = False) -> FuncFormatter | PercentFormatter:
+    if not signed:
+        return PercentFormatter(1)
+    return FuncFormatter(lambda it, _: f"{it * 100:+,.6g}%" if abs(it) > 1e-12 else "0")

@@ -2,20 +2,36 @@
 
 from collections.abc import Iterable
 
-from simcluster.core.columns import COLUMNS
+from simcluster.core.columns import COLUMNS, key
 from simcluster.core.errors import InputError, unknown
-from simcluster.core.tables.header import key
-from simcluster.core.tables.source import Content
-from simcluster.trace.formats.acme import ACME
-from simcluster.trace.formats.base import Format
-from simcluster.trace.formats.helios import HELIOS
-from simcluster.trace.formats.openb import OPENB
-from simcluster.trace.formats.pai_raw import PAI_RAW
+from simcluster.files.source import Content
+from simcluster.trace.columns import Format
+from simcluster.trace.formats.alibaba import OPENB, PAI_RAW, SPOT
+from simcluster.trace.formats.helios import ACME, HELIOS
 from simcluster.trace.formats.philly import PHILLY
-from simcluster.trace.formats.plain import CANONICAL, PAI, TIRESIAS
 from simcluster.trace.formats.sacct import SACCT
-from simcluster.trace.formats.spot import SPOT
 from simcluster.trace.formats.swf import SWF
+
+# With mem_gb it is one of ours, whichever extra columns it has kept from another format.
+CANONICAL = Format("canonical", signatures=("submit_time num_gpu mem_gb",), doubt_units=True)
+
+TIRESIAS = Format(
+    "tiresias", signatures=("submit_time num_gpu iterations interval",), doubt_units=True
+)
+
+# The CSV of Alibaba's PAI simulator. Its requests are totals already, whatever num_pod says.
+PAI = Format(
+    "pai",
+    lambda mapper: mapper.take("recorded_wait", "wait_time"),
+    signatures=(
+        "submit_time num_gpu num_pod",
+        "submit_time num_gpu group_gpu_dur",
+        "job_id num_inst submit_time num_cpu num_gpu gpu_type duration user",
+    ),
+    numeric=("wait_time",),
+    doubt_units=True,
+)
+
 
 # The first that matches wins, so a format stands before those that it resembles.
 FORMATS = (

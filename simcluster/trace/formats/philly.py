@@ -5,19 +5,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from simcluster.core.errors import InputError
-from simcluster.core.tables.rows import Record, collect
-from simcluster.core.tables.source import Content
-from simcluster.core.tables.table import Table
-from simcluster.core.trace_options import ReadOptions
-from simcluster.trace.formats.base import Format
-from simcluster.trace.sheet import Sheet
+from simcluster.core.settings import ReadOptions
+from simcluster.files.rows import Record, collect
+from simcluster.files.source import Content
+from simcluster.files.table import InputTable
+from simcluster.trace.columns import ColumnMapper, Format
 
 _JOB_KEYS = ("jobid", "user", "vc", "status", "submitted_time")
 _COLUMNS = (*_JOB_KEYS, "start_time", "end_time", "gpus")
 _SHAPE = "the job needs attempts, each with a start_time, an end_time and a detail that lists gpus"
 
 
-def _open(content: Content, options: ReadOptions) -> Table:
+def _open(content: Content, options: ReadOptions) -> InputTable:
     try:
         jobs = json.loads(content.data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
     except json.JSONDecodeError as error:
@@ -36,7 +35,7 @@ def _open(content: Content, options: ReadOptions) -> Table:
         )
     rows = collect(_records(jobs), len(_COLUMNS))
     cells = rows.cells.set_axis(_COLUMNS, axis=1)
-    return Table(content.name, cells, rows.lines, "job", rows.broken, list(content.warnings))
+    return InputTable(content.name, cells, rows.lines, "job", rows.broken, list(content.warnings))
 
 
 def _records(jobs: list[Any]) -> Iterator[Record]:
@@ -64,13 +63,13 @@ def _run(attempts: Any) -> tuple[Any, Any, int]:
     return start, end, sum(map(len, gpus))
 
 
-def _read(sheet: Sheet) -> None:
-    sheet.take("num_gpu", "gpus")
-    submitted = sheet.need("submitted_time")
-    sheet.take_dates("submit_time", submitted)
-    sheet.skip(sheet.table.is_empty(submitted, ["none"]), "no submit time")
-    sheet.take_dates("start_time", "start_time")
-    sheet.take_dates("end_time", "end_time")
+def _read(mapper: ColumnMapper) -> None:
+    mapper.take("num_gpu", "gpus")
+    submitted = mapper.need("submitted_time")
+    mapper.take_dates("submit_time", submitted)
+    mapper.skip(mapper.table.is_empty(submitted, ["none"]), "no submit time")
+    mapper.take_dates("start_time", "start_time")
+    mapper.take_dates("end_time", "end_time")
 
 
 def _sniff(content: Content) -> bool:

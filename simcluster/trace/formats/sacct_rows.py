@@ -8,12 +8,12 @@ is read, the row is malformed.
 import re
 from collections.abc import Iterator
 
+from simcluster.core.columns import key
 from simcluster.core.errors import InputError, counted
-from simcluster.core.tables.header import Header, key
-from simcluster.core.tables.read import from_rows
-from simcluster.core.tables.rows import Record, body_of, collect, regular_rows
-from simcluster.core.tables.source import Content
-from simcluster.core.tables.table import Table
+from simcluster.files.header import Header
+from simcluster.files.rows import Record, body_of, collect, regular_rows
+from simcluster.files.source import Content
+from simcluster.files.table import InputTable, from_rows
 
 _MAX_LINES, _MAX_SURPLUS = 200, 200  # in one row
 _FREE_TEXT = {
@@ -41,7 +41,7 @@ _ALIGNED = re.compile(rb"JobID[ \w]*\r?\n-+ -+[ -]*\r?\n")
 _ADVICE = "Export JobName last, or with a --delimiter that no name holds"
 
 
-def cut_rows(content: Content, header: Header) -> Table | None:
+def cut_rows(content: Content, header: Header) -> InputTable | None:
     """The table of sacct's own output, or None for one that has been saved again as CSV."""
     if header.quoted or (header.delimiter in ",;\t" and _has_quoted_cells(content, header)):
         return None

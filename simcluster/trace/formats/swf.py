@@ -6,15 +6,13 @@ import re
 import numpy as np
 import pandas as pd
 
-from simcluster.core.tables.header import Header, first_lines
-from simcluster.core.tables.numbers import Floats
-from simcluster.core.tables.read import from_rows
-from simcluster.core.tables.rows import collect, regular_rows
-from simcluster.core.tables.source import Content
-from simcluster.core.tables.table import Table
-from simcluster.core.trace_options import ReadOptions
-from simcluster.trace.formats.base import Format
-from simcluster.trace.sheet import Sheet
+from simcluster.core.settings import ReadOptions
+from simcluster.files.header import Header, first_lines
+from simcluster.files.numbers import Floats
+from simcluster.files.rows import collect, regular_rows
+from simcluster.files.source import Content
+from simcluster.files.table import InputTable, from_rows
+from simcluster.trace.columns import ColumnMapper, Format
 
 _FIELDS = (
     *("job_id", "submit_time", "wait_time", "run_time", "allocated_processors", "cpu_time"),
@@ -36,7 +34,7 @@ def _sniff(content: Content) -> bool:
     return not named and any(_ROW.fullmatch(line) for line in rows[:20])
 
 
-def _open(content: Content, options: ReadOptions) -> Table:
+def _open(content: Content, options: ReadOptions) -> InputTable:
     data = content.data if b"\n" in content.data else content.data.replace(b"\r", b"\n")
     numbers: list[int] = []
     body = io.BytesIO()
@@ -56,31 +54,31 @@ def _open(content: Content, options: ReadOptions) -> Table:
     return from_rows(content, Header(_FIELDS, ",", 0, 1), rows)
 
 
-def _read(sheet: Sheet) -> None:
+def _read(mapper: ColumnMapper) -> None:
     def field(name: str) -> Floats:
-        values = sheet.table.numbers(sheet.need(name))
+        values = mapper.table.numbers(mapper.need(name))
         return np.where(values < 0, np.nan, values)  # -1 is unknown
 
     status, duration = field("status"), field("run_time")
     allocated, requested = field("allocated_processors"), field("requested_processors")
     processors = np.where(allocated > 0, allocated, requested)
-    sound = ~sheet.table.faulty()
-    sheet.skip(np.isin(status, _PARTS), "partial record", jobs=False)
-    sheet.skip(sound & np.isnan(duration), "no run time")
-    sheet.skip(sound & ~(processors > 0), "no processors")
+    sound = ~mapper.table.faulty()
+    mapper.skip(np.isin(status, _PARTS), "partial record", jobs=False)
+    mapper.skip(sound & np.isnan(duration), "no run time")
+    mapper.skip(sound & ~(processors > 0), "no processors")
 
-    sheet.put("duration", duration, "run_time")
-    sheet.put("num_gpu", processors, "allocated_processors, else requested_processors")
-    sheet.put("recorded_wait", field("wait_time"), "wait_time")
+    mapper.put("duration", duration, "run_time")
+    mapper.put("num_gpu", processors, "allocated_processors, else requested_processors")
+    mapper.put("recorded_wait", field("wait_time"), "wait_time")
     limit = field("requested_time")
-    sheet.put("requested_time", np.where(limit > 0, limit, np.nan), "requested_time")
-    sheet.put("status", pd.Series(status).map(_STATUS).astype("str").fillna(""), "status")
-    user = sheet.table.text(sheet.need("user"))
-    sheet.put("user", user.mask(user == "-1", ""), "user")
+    mapper.put("requested_time", np.where(limit > 0, limit, np.nan), "requested_time")
+    mapper.put("status", pd.Series(status).map(_STATUS).astype("str").fillna(""), "status")
+    user = mapper.table.text(mapper.need("user"))
+    mapper.put("user", user.mask(user == "-1", ""), "user")
     for name in ("group", "executable", "queue", "partition"):
         if not np.isnan(values := field(name)).all():
-            sheet.extras[name] = values
-    sheet.use("cpu_time", "used_memory", "requested_memory", "preceding_job", "think_time")
+            mapper.extras[name] = values
+    mapper.use("cpu_time", "used_memory", "requested_memory", "preceding_job", "think_time")
 
 
 SWF = Format("swf", _read, sniff=_sniff, open=_open)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from simcluster.pipeline.schedules.zb_vpp.problem import FAILED, TOLERANCE, Problem, Solution
 
 
-class Habits(NamedTuple):
+class ListParams(NamedTuple):
     """How a device chooses. Times are in cycles: the busiest device's work for one micro-batch.
 
     An operation is due at micro-batch x period + its start for a lone micro-batch.
@@ -40,7 +40,7 @@ CHOICES: list[Sequence[float]] = [
     [0, 0.25, 0.5, 0.75, 1],
 ]
 STARTS = [
-    Habits(period, bias, alternation, 1e3, eviction, gap, gap, courtesy, 0)
+    ListParams(period, bias, alternation, 1e3, eviction, gap, gap, courtesy, 0)
     for courtesy, eviction in ((2, 0), (0, 1e3), (1e3, 0.5))
     for period, bias, alternation, gap in (
         (1, 0, 0, 0.5),
@@ -54,29 +54,31 @@ STARTS = [
 class _Progress:
     """How far each task has come. Micro-batches pass every task in turn."""
 
-    def __init__(self, problem: Problem, habits: Habits) -> None:
+    def __init__(self, problem: Problem, params: ListParams) -> None:
         total, positions = problem.step.microbatches, problem.positions
         cycle = max(problem.work) / total
-        self.period = habits.period * cycle
-        self.alternation = habits.alternation * cycle
-        self.eviction = habits.eviction * cycle
+        self.period = params.period * cycle
+        self.alternation = params.alternation * cycle
+        self.eviction = params.eviction * cycle
         self.due = [
-            start + (task >= positions) * habits.bias * cycle
+            start + (task >= positions) * params.bias * cycle
             for task, start in enumerate(problem.solo)
         ]
         self.started = [0] * (2 * positions) + [total]  # the last is the input, before task 0
         self.ready = [[0.0] * total for _ in problem.solo]
-        self.ready[0] = [round(turn * habits.spacing * cycle) for turn in range(total)]
+        self.ready[0] = [round(turn * params.spacing * cycle) for turn in range(total)]
 
 
 class _Device:
-    def __init__(self, problem: Problem, habits: Habits, progress: _Progress, number: int) -> None:
-        self.problem, self.habits, self.progress = problem, habits, progress
+    def __init__(
+        self, problem: Problem, params: ListParams, progress: _Progress, number: int
+    ) -> None:
+        self.problem, self.params, self.progress = problem, params, progress
         chunks, extra = problem.step.chunks, problem.extra
         self.chain = problem.tasks_on[number][: 2 * chunks]
         self.forwards, backwards = self.chain[:chunks], self.chain[chunks:]
         has_loss = number == problem.device[problem.positions]
-        self.gap = habits.loss_gap if has_loss else habits.gap
+        self.gap = params.loss_gap if has_loss else params.gap
         self.room, self.spare = problem.room[number], problem.spare[number]
         # The room that Bs and Ws need in order to run: with Ws waiting, and with none.
         self.headroom = max(extra[task] for task in problem.tasks_on[number][chunks:])
@@ -102,7 +104,7 @@ class _Device:
             ready = progress.ready[task][microbatch]
             due = microbatch * progress.period + progress.due[task]
             if ready > now + TOLERANCE:
-                due += (ready - now) * self.habits.impatience
+                due += (ready - now) * self.params.impatience
             if (task < positions) == self.after_forward:
                 due += progress.alternation
             if due >= best_due:
@@ -143,7 +145,7 @@ class _Device:
             if started[task] > oldest:
                 younger += (started[task] - oldest - 1) * change[task]
         return younger <= self.spare and (
-            not self.habits.courtesy or self.is_courteous(forward, microbatch)
+            not self.params.courtesy or self.is_courteous(forward, microbatch)
         )
 
     def is_courteous(self, forward: int, microbatch: int) -> bool:
@@ -153,7 +155,7 @@ class _Device:
         for task in self.forwards[problem.chunk[forward] + 1 :]:
             lag = int((progress.due[task] - progress.due[forward]) / progress.period)
             overtaken += max(0, microbatch - lag - progress.started[task])
-        needed = min(overtaken, self.habits.courtesy) * problem.change[forward]
+        needed = min(overtaken, self.params.courtesy) * problem.change[forward]
         needed += problem.extra[forward]
         for weight in self.weights:
             if needed <= self.room:
@@ -196,10 +198,10 @@ class _Device:
 
 
 def list_schedule(problem: Problem, settings: Sequence[float], cutoff: float) -> Solution:
-    """The order that follows from those habits, unless it ends after `cutoff`."""
-    habits = Habits(*settings)
-    progress = _Progress(problem, habits)
-    devices = [_Device(problem, habits, progress, number) for number in range(len(problem.work))]
+    """The order that follows from those params, unless it ends after `cutoff`."""
+    params = ListParams(*settings)
+    progress = _Progress(problem, params)
+    devices = [_Device(problem, params, progress, number) for number in range(len(problem.work))]
     devices[0].wake = 0.0
     alarms = [(0.0, 0)]
     while alarms:

@@ -17,7 +17,7 @@ from simcluster.pipeline.schedules.zb_vpp.problem import (
 )
 
 
-class Rhythm(NamedTuple):
+class LockstepParams(NamedTuple):
     """The settings of a lockstep order."""
 
     distance: float  # between two micro-batches, in tasks of the chain
@@ -35,7 +35,7 @@ class Lockstep:
         self._chains = lru_cache(maxsize=8)(self._sort)
 
     def choices(self) -> list[Sequence[float]]:
-        """The values worth trying for each field of `Rhythm`, with the likeliest first."""
+        """The values worth trying for each field of `LockstepParams`, with the likeliest first."""
         problem, chunks = self._problem, self._problem.step.chunks
         # At distance d a device holds about chunks x positions / d activations.
         tightest = max(
@@ -47,10 +47,10 @@ class Lockstep:
         gaps = [0.3, 1, 0, 0.6]
         return [distances, [1, 1.1, 0, 0.5, 0.75], gaps, gaps, [1e9, 0, 0.5, 1, 2, 4]]
 
-    def order(self, rhythm: Sequence[float], cutoff: float) -> Solution:
-        """The order with that rhythm, unless it breaks the memory limit or ends after `cutoff`."""
-        rhythm = Rhythm(*rhythm)
-        return _fill(self._problem, self._chains(rhythm.distance, rhythm.wave), rhythm, cutoff)
+    def order(self, params: Sequence[float], cutoff: float) -> Solution:
+        """The order with that params, unless it breaks the memory limit or ends after `cutoff`."""
+        params = LockstepParams(*params)
+        return _fill(self._problem, self._chains(params.distance, params.wave), params, cutoff)
 
     def _sort(self, distance: float, wave: float) -> list[int]:
         """Every F and B in the order of its turn, which rises along a micro-batch's chain."""
@@ -65,13 +65,13 @@ class Lockstep:
         return [number for _, number in sorted(turns)]
 
 
-def _fill(problem: Problem, chains: list[int], rhythm: Rhythm, cutoff: float) -> Solution:
+def _fill(problem: Problem, chains: list[int], params: LockstepParams, cutoff: float) -> Solution:
     """Put a W wherever the next F or B would not fit in memory, or would leave a gap."""
     tasks, positions = problem.tasks, problem.positions
     duration, extra, change = problem.duration, problem.extra, problem.change
-    deadline = problem.bound + rhythm.slack * problem.step.forward
-    gaps = [rhythm.gap] * problem.step.stages
-    gaps[problem.device[positions]] = rhythm.loss_gap
+    deadline = problem.bound + params.slack * problem.step.forward
+    gaps = [params.gap] * problem.step.stages
+    gaps[problem.device[positions]] = params.loss_gap
     room, left, free = list(problem.room), list(problem.work), [0.0] * len(gaps)
     reached = [0.0] * problem.step.microbatches  # the end of each one's latest F or B
     waiting: list[deque[int]] = [deque() for _ in gaps]

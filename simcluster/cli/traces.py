@@ -1,0 +1,153 @@
+"""The commands for traces: `inspect`, `generate` and `fetch`."""
+
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from simcluster.cli.flags import JsonFlag, TraceArgument, flags
+from simcluster.cli.output import print_json, print_note, print_warnings
+from simcluster.core.errors import InputError, counted
+from simcluster.core.settings import GenerateOptions, TraceOptions
+from simcluster.core.units import HOUR, format_duration
+from simcluster.report.format import visible
+
+
+@flags(("Trace", TraceOptions))
+def inspect(
+    trace: TraceArgument, /, *, out: Path | None = None, json: JsonFlag = False, **given: Any
+) -> None:
+    """Say what a trace holds, and what is odd about it.
+
+    Parameters
+    ----------
+    out
+        Write the trace as canonical CSV. A name that ends in .gz is packed.
+    """
+    options = TraceOptions.of(given)
+
+    from simcluster.files.write import write_csv
+    from simcluster.trace.describe import describe
+    from simcluster.trace.read import load_trace
+
+    read = load_trace(trace, options)
+    if out is not None:
+        if Path(trace).is_file() and out.resolve() == Path(trace).resolve():
+            raise InputError(f"--out {out} would replace the trace itself. Choose another name.")
+        write_csv(read.frame, out)
+    facts = describe(read)
+    print_warnings(read.warnings)
+    if json:
+        print_json(facts)
+    else:
+        for label, text in (*_totals(facts), *_spreads(facts), *_columns(facts)):
+            print(visible(f"{label:16}{text}".rstrip()))
+
+
+def _totals(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    def tally(counts: dict[str, int]) -> str:
+        return ", ".join(f"{cause}: {count:,}" for cause, count in counts.items())
+
+    kinds = {"no GPU": facts["cpu_only_jobs"], "no duration": facts["jobs_without_duration"]}
+    kinds = {kind: count for kind, count in kinds.items() if count}
+    yield "Format", facts["format"]
+    yield "Jobs", f"{facts['jobs']:,}" + (f" ({tally(kinds)})" if kinds else "")
+    yield "Skipped", tally(facts["skipped_by_cause"]) or "none"
+    if facts["other_rows"]:
+        yield "Other rows", tally(facts["other_rows"])
+    yield "Users", f"{facts['users']:,}" if facts["users"] else "not recorded"
+    origin = f" (time 0 is {facts['origin']})" if facts["origin"] else ""
+    yield "Span", format_duration(facts["span"]) + origin
+    yield "GPU-hours", f"{facts['gpu_seconds'] / HOUR:,.1f}"
+    if facts["mean_held_time"]:
+        yield "Held", f"{format_duration(facts['mean_held_time'])} on average, before queueing"
+    if peak := facts["peak_gpus"]:
+        when = "as recorded" if facts["recorded_wait"] else "if no job waited"
+        mean = f", {facts['mean_gpus']:,.1f} on average" if facts["mean_gpus"] else ""
+        yield "GPUs in use", f"{peak:,g} at the peak ({when}){mean}"
+        yield "", f"--cluster {math.ceil(peak / 8)}x8 has that many"
+
+
+def _spreads(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    points = ("min", "p50", "mean", "p95", "p99", "max")
+    rows: tuple[tuple[str, str, Callable[[float], str]], ...] = (
+        ("GPUs of a job", "num_gpu", lambda it: f"{round(it, 2):,g}"),
+        ("Duration", "duration", format_duration),
+        ("Recorded wait", "recorded_wait", format_duration),
+    )
+    yield "", ""
+    yield "", "".join(f" {it:>9}" for it in points)
+    for label, name, show in rows:
+        if spread := facts[name]:
+            yield label, "".join(f" {show(spread[it]):>9}" for it in points)
+
+
+def _columns(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "", ""
+    yield "Column", "From"
+    yield from facts["columns"].items()
+    if extras := facts["extra_columns"]:
+        more = f" and {len(extras) - 10} more" if len(extras) > 10 else ""
+        yield "Also kept", ", ".join(extras[:10]) + more
+
+
+@flags(("Workload", GenerateOptions))
+def generate(*, out: Path, **given: Any) -> None:
+    """Make a synthetic trace, with users' habits, bursts, a daily cycle and heavy tails.
+
+    Parameters
+    ----------
+    out
+        The CSV file to write. A name that ends in .gz is packed.
+    """
+    options = GenerateOptions.of(given)
+
+    from simcluster.cluster.read import read_cluster
+    from simcluster.files.write import write_csv
+    from simcluster.trace.generate import generate_trace
+
+    frame = generate_trace(options, read_cluster(options.cluster).total_gpus)
+    write_csv(frame, out)
+    print_note(
+        f"Wrote {counted(len(frame), 'synthetic job')} to {out}: "
+        f"{format_duration(frame['submit_time'].iloc[-1])} at load {options.load:g} "
+        f"on {options.cluster}."
+    )
+
+
+def fetch(
+    name: str | None = None,
+    /,
+    *,
+    list: Annotated[bool, Parameter(negative=False, show_default=False)] = False,
+    cache: Path | None = None,
+    mirror: str | None = None,
+) -> None:
+    """Download a public trace, verify it and print its path.
+
+    Its licence and citation go to standard error, so that $(simcluster fetch NAME) is the path.
+
+    Parameters
+    ----------
+    name
+        One of the names that --list shows.
+    list
+        Show the traces that can be fetched.
+    cache
+        The folder for downloads. By default simcluster in $XDG_CACHE_HOME or ~/.cache.
+    mirror
+        An address that stands in for GitHub's, and serves OWNER/REPOSITORY/COMMIT/PATH.
+    """
+    from simcluster.trace.fetch import CATALOG, GITHUB, default_cache, fetch_entry, find_entry
+
+    if list:
+        for it, entry in CATALOG.items():
+            print(f"{it:15}{entry.about:46}{entry.publisher.licence}")
+        return
+    if name is None:
+        raise InputError("name a trace to fetch. To see them, run: simcluster fetch --list")
+    entry = find_entry(name)
+    print(fetch_entry(entry, cache or default_cache(), mirror or GITHUB), flush=True)
+    print_note(f"Licence: {entry.publisher.licence}\nCite: {entry.publisher.citation}")

@@ -1,0 +1,307 @@
+"""Cutting a job into bundles, and choosing their nodes. A strategy takes all or nothing."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from simcluster.cluster.index import mask_of, members
+from simcluster.cluster.nodes import Nodes
+from simcluster.core import plugins
+from simcluster.core.columns import MAX_BUNDLES
+from simcluster.core.errors import InputError
+from simcluster.core.resources import (
+    UNLIMITED,
+    Allocation,
+    Bundles,
+    Demand,
+    Piece,
+    Resources,
+    Strategy,
+    total_of,
+)
+from simcluster.core.units import UNIT
+
+
+def whole_gpus(gpu: int) -> int:
+    """A node gives a share of one GPU, or whole ones."""
+    return gpu if gpu <= UNIT else -(-gpu // UNIT) * UNIT
+
+
+def _share(total: Resources, part: int, whole: int) -> Resources:
+    """Rounded down, so that the shares fit wherever the total does, but never to nothing."""
+    return Resources(*(max(1, amount * part // whole) if amount else 0 for amount in total))
+
+
+def equal_bundles(total: Resources, count: int) -> Bundles:
+    bundle = _share(total, 1, count)
+    return ((bundle._replace(gpu=whole_gpus(bundle.gpu)), count),)
+
+
+def cuts(total: Resources, cpus: int, widest: int) -> Iterator[Bundles]:
+    """Ways to cut a job into equal bundles of at most `widest` and a remainder, largest first.
+
+    It is cut by its GPUs or else by `cpus`, its request for them, limited or not.
+    """
+    total = total._replace(gpu=whole_gpus(total.gpu))
+    amount = total.gpu or cpus
+    if amount <= max(widest, UNIT):
+        yield ((total, 1),)
+    for size in range(min(amount - 1, widest) // UNIT * UNIT, 0, -UNIT):
+        count, rest = divmod(amount, size)
+        if count > MAX_BUNDLES:
+            return
+        full, remainder = _share(total, size, amount), _share(total, rest, amount)
+        if not rest or remainder == full:
+            yield ((full, count + bool(rest)),)
+        else:
+            yield ((full, count), (remainder, 1))
+
+
+class _Draft:
+    """A placement under way: the pieces taken, and the bundles left."""
+
+    def __init__(self, nodes: Nodes, demand: Demand) -> None:
+        self.nodes = nodes
+        self.demand = demand
+        self.left = dict(demand.bundles)
+        self.pieces: dict[Resources, list[Piece]] = {bundle: [] for bundle in self.left}
+
+    @property
+    def rest(self) -> Bundles:
+        return tuple(self.left.items())
+
+    def put(self, node: int, bundle: Resources, count: int = 1) -> None:
+        if count > 1 and not (self.demand.itemized or bundle.gpu % UNIT):
+            self.note(bundle, count, [self.nodes.assign(node, total_of(((bundle, count),)))])
+        else:
+            self.note(bundle, count, [self.nodes.assign(node, bundle) for _ in range(count)])
+
+    def note(self, bundle: Resources, count: int, pieces: list[Piece]) -> None:
+        self.pieces[bundle] += pieces
+        self.left[bundle] -= count
+        if not self.left[bundle]:
+            del self.left[bundle]
+
+    def fill(self, node: int) -> None:
+        for bundle, count in self.rest:
+            self.put(node, bundle, self.nodes.slots(node, bundle, count))
+
+    def load(self, node: int) -> Bundles:
+        """What `fill` would put on a node."""
+        *larger, (last, wanted) = self.rest
+        if not larger:
+            return ((last, self.nodes.slots(node, last, wanted)),)
+        trial = _Draft(self.nodes, self.demand)
+        trial.left = dict(self.left)
+        trial.fill(node)
+        self.nodes.release(trial.taken)
+        return tuple((bundle, count - trial.left.get(bundle, 0)) for bundle, count in self.rest)
+
+    @property
+    def taken(self) -> Allocation:
+        return tuple(chain.from_iterable(self.pieces.values()))
+
+    def finish(self) -> Allocation | None:
+        if self.left:
+            self.nodes.release(self.taken)
+        return None if self.left else self.taken
+
+
+def _node_for_all(draft: _Draft) -> int | None:
+    """The fullest node that holds every bundle that is left."""
+    nodes, rest, allowed = draft.nodes, draft.rest, draft.demand.allowed
+    total = total_of(rest)
+    if total.gpu > nodes.widest:
+        return None
+    if not any(bundle.gpu % UNIT for bundle, _ in rest):
+        return nodes.first(total, allowed)
+    # Shares can add up to what a node has free, and still not fit its GPUs.
+    while (node := next(nodes.ranked(total, allowed), None)) is not None:
+        if draft.load(node) == rest:
+            return node
+        allowed &= ~(1 << node)
+    return None
+
+
+def _node_for_most(draft: _Draft) -> int | None:
+    """The node that can take the most of what is left, and the fullest among equals."""
+    nodes, rest, demand = draft.nodes, draft.rest, draft.demand
+    by_gpu = rest[0][0].gpu > 0
+    allowed = demand.allowed
+    if demand.least.mem or demand.least.cpu:
+        allowed &= nodes.roomy(demand.least)
+    levels = nodes.by_gpu.at_least(demand.least.gpu, allowed & nodes.open, descending=True)
+    best, most, best_level = None, (0, 0, 0), 0
+    for level, found in list(levels if by_gpu else nodes.levels(Resources(), allowed, True)):
+        if level < most[0]:
+            break
+        ceiling = _ceiling(rest, level, by_gpu) if demand.alike else None
+        for node in members(found):
+            load = total_of(draft.load(node))
+            score = (load.gpu, load.cpu, load.mem) if by_gpu else (load.cpu, load.mem, 0)
+            if score > most or (best is not None and score == most and level < best_level):
+                best, most, best_level = node, score, level
+            if load == ceiling:
+                break
+    return best
+
+
+def _ceiling(rest: Bundles, level: int, by_gpu: bool) -> Resources:
+    """The load of a node at this level that is short of nothing else. None there can do better."""
+    load = []
+    for bundle, count in rest:
+        size = bundle.gpu if by_gpu else bundle.cpu
+        load.append((bundle, min(count, level // size) if size else count))
+        level -= size * load[-1][1]
+    return total_of(tuple(load))
+
+
+def pack(nodes: Nodes, demand: Demand) -> Allocation | None:
+    """On as few nodes as possible, and the fullest that will do."""
+    if nodes.fills_nodes(demand):
+        return _pack_whole_nodes(nodes, demand)
+    draft = _Draft(nodes, demand)
+    while draft.left:
+        if (node := _node_for_all(draft)) is None and (node := _node_for_most(draft)) is None:
+            break
+        draft.fill(node)
+    return draft.finish()
+
+
+def _pack_whole_nodes(nodes: Nodes, demand: Demand) -> Allocation | None:
+    """What `pack` comes to when the larger bundles fill nodes, of which there are enough."""
+    bundle, count = demand.bundles[0]
+    gpu, mem, cpu = bundle
+    ids = (1 << gpu // UNIT) - 1
+    chosen = islice(members(nodes.whole(bundle, demand.allowed)), count)
+    nodes.take(taken := tuple([(node, ids, gpu, mem, cpu) for node in chosen]))
+    if len(demand.bundles) == 1:
+        return taken
+    if (node := nodes.first(demand.least, demand.allowed)) is None:
+        nodes.release(taken)
+        return None
+    return (*taken, nodes.assign(node, demand.least))
+
+
+def strict_pack(nodes: Nodes, demand: Demand) -> Allocation | None:
+    """All on one node."""
+    draft = _Draft(nodes, demand)
+    if (node := _node_for_all(draft)) is not None:
+        draft.fill(node)
+    return draft.finish()
+
+
+def spread(nodes: Nodes, demand: Demand) -> Allocation | None:
+    """Each on the emptiest node not yet used, and after that, if allowed, on a used one."""
+    draft = _Draft(nodes, demand)
+    used = 0
+    for bundle, count in demand.bundles:
+        unused = nodes.ranked(bundle, demand.allowed & ~used, emptiest=True)
+        chosen = list(islice((node for node in unused if nodes.slots(node, bundle, 1)), count))
+        used |= mask_of(chosen)
+        for node in chosen:
+            draft.put(node, bundle)
+        while bundle in draft.left:
+            again = nodes.first(bundle, used, emptiest=True)
+            if again is None or demand.strategy.one_per_node:
+                return draft.finish()
+            draft.put(again, bundle)
+    return draft.finish()
+
+
+STRATEGIES = {
+    "pack": Strategy(pack),
+    "strict-pack": Strategy(strict_pack, one_node=True),
+    "spread": Strategy(spread, emptiest=True),
+    "strict-spread": Strategy(spread, emptiest=True, one_per_node=True),
+}
+
+
+def built_in_strategy(name: str) -> Strategy | None:
+    """The strategy with that name, in our spelling or in Ray's."""
+    return STRATEGIES.get(name.strip().lower().replace("_", "-"))
+
+
+def find_strategy(choice: plugins.Choice) -> Strategy:
+    """A built-in strategy, or the user's own."""
+    if isinstance(choice, str) and (strategy := built_in_strategy(choice)):
+        return strategy
+    return custom_strategy(choice, plugins.load("placement", choice, STRATEGIES))
+
+
+class Amounts(NamedTuple):
+    """Resources in users' units. What a node does not limit is infinite."""
+
+    gpus: float
+    cpus: float
+    mem_gb: float
+
+    @classmethod
+    def of(cls, it: Resources) -> "Amounts":
+        return cls(
+            *(math.inf if n > UNLIMITED // 2 else n / UNIT for n in (it.gpu, it.cpu, it.mem))
+        )
+
+
+class NodeView:
+    """A node that the job may use, as it was when the strategy was called."""
+
+    def __init__(self, nodes: Nodes, number: int, sizes: dict[Amounts, Resources]) -> None:
+        self.number = number
+        self.name, self.type = nodes.labels[number]
+        self.size = Amounts.of(nodes.sizes[number])
+        self.free = Amounts.of(nodes.free(number))
+        self._nodes, self._sizes = nodes, sizes
+
+    def fits(self, *bundles: Amounts) -> bool:
+        """Whether these bundles of the job fit here together."""
+        pieces = _assign(self._nodes, [(self.number, self._sizes[it]) for it in bundles])
+        self._nodes.release(pieces)
+        return len(pieces) == len(bundles)
+
+
+def _assign(nodes: Nodes, choices: list[tuple[int, Resources]]) -> Allocation:
+    """Take each bundle from its node, up to the first that does not fit."""
+    pieces: list[Piece] = []
+    for node, bundle in choices:
+        if not nodes.slots(node, bundle, 1):
+            break
+        pieces.append(nodes.assign(node, bundle))
+    return tuple(pieces)
+
+
+def custom_strategy(choice: plugins.Choice, choose: Callable[..., Any]) -> Strategy:
+    """Wrap a user's function, and check each answer that it gives."""
+    subject = f"the placement {plugins.label(choice)}"
+
+    def place(nodes: Nodes, demand: Demand) -> Allocation | None:
+        bundles = [bundle for bundle, count in demand.bundles for _ in range(count)]
+        sizes = {Amounts.of(bundle): bundle for bundle, _ in demand.bundles}
+        views = [NodeView(nodes, node, sizes) for node in members(demand.allowed & nodes.open)]
+        offered = set(views)
+        try:
+            answer = choose([Amounts.of(bundle) for bundle in bundles], views)
+        except Exception as error:
+            raise plugins.blame("placement", choice, error) from error
+        if answer is None:
+            return None
+        if not (
+            isinstance(answer, list | tuple)
+            and len(answer) == len(bundles)
+            and all(isinstance(node, NodeView) and node in offered for node in answer)
+        ):
+            raise InputError(
+                f"{subject} must return None, or a list with one of the nodes that it was given "
+                f"for each bundle ({len(bundles)} here)."
+            )
+        pieces = _assign(nodes, [(it.number, b) for it, b in zip(answer, bundles, strict=True)])
+        if len(pieces) < len(bundles):
+            nodes.release(pieces)
+            raise InputError(
+                f"{subject} put bundle {len(pieces)} on node {answer[len(pieces)].name}, "
+                "which has no room for it. Check with node.fits(*bundles) first."
+            )
+        return pieces
+
+    return Strategy(place, thorough=False)

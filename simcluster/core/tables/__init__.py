@@ -1,1 +1,0 @@
-"""Tables as people save them: from bytes to columns of text, numbers and dates."""

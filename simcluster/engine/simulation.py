@@ -1,0 +1,263 @@
+"""One replay, from a trace and settings to a `Run`."""
+
+import gc
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from simpy.core import EmptySchedule, Environment
+
+from simcluster.cluster.availability import Failures
+from simcluster.cluster.placement import find_strategy
+from simcluster.cluster.read import read_cluster
+from simcluster.cluster.spec import ClusterSpec
+from simcluster.core.errors import InputError, warn_all
+from simcluster.core.settings import ReadOptions, Settings, TraceOptions
+from simcluster.core.units import SECOND
+from simcluster.engine import warnings
+from simcluster.engine.admission import Admission
+from simcluster.engine.clock import Clock, Phase, Wakeup
+from simcluster.engine.jobs import Jobs
+from simcluster.engine.nodes import Cluster
+from simcluster.engine.records import Records
+from simcluster.engine.results import RunBuilder
+from simcluster.engine.run import Run
+from simcluster.pipeline.schedules import find_schedule
+from simcluster.scheduling.checkpoints import Checkpoints
+from simcluster.scheduling.history import find_owners
+from simcluster.scheduling.limits import Limits
+from simcluster.scheduling.policies import preempts
+from simcluster.scheduling.queue_scheduler import QueueScheduler, check_choices
+from simcluster.scheduling.scheduler import Scheduler
+from simcluster.scheduling.state import ReplayState
+from simcluster.trace.model import Trace
+from simcluster.trace.read import Source, load_trace
+
+_REPORT_EVERY = 4096  # decisions
+
+
+def simulate(trace: Source, cluster: Any = None, **settings: Any) -> Run:
+    """Replay a trace, given as a DataFrame or a path, on a cluster such as `"20x8"`.
+
+    The keywords are the options of `simcluster run`, with `_` for `-`. Where an option takes
+    `file.py:name`, the keyword also takes the function or class itself.
+    """
+    chosen = Settings.of(settings if cluster is None else {"cluster": cluster, **settings})
+    check_names(chosen)
+    inputs = read_inputs(chosen)
+    run = Simulation(load_trace(trace, chosen), chosen, inputs).run()
+    warn_all(run.summary["warnings"])
+    return run
+
+
+def check_names(settings: Settings) -> None:
+    """Refuse a name that means nothing, before any time is spent on the trace."""
+    check_choices(settings)
+    find_strategy(settings.placement)
+    if settings.schedule is not None:
+        find_schedule(settings.schedule)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What the files that the settings name hold."""
+
+    cluster: ClusterSpec
+    history: pd.DataFrame | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def read_inputs(settings: Settings) -> Inputs:
+    noticed: list[str] = []
+    cluster = read_cluster(settings.cluster, noticed)
+    if settings.history is None:
+        return Inputs(cluster, None, tuple(noticed))
+    history = _read_history(settings.history, settings)
+    return Inputs(cluster, history.frame, (*noticed, *history.warnings))
+
+
+def _read_history(path: str, settings: Settings) -> Trace:
+    """The earlier trace, whole: read the way the trace is or, failing that, as it stands."""
+    options = TraceOptions.of(settings.model_dump(include=set(ReadOptions.model_fields)))
+    try:
+        return load_trace(path, options)
+    except InputError as error:
+        with suppress(InputError):
+            if options != (plain := TraceOptions.of({})):
+                return load_trace(path, plain)
+        raise InputError(f"--history: {error}") from error
+
+
+class Simulation:
+    """A replay that can be advanced one decision at a time.
+
+        while simulation.advance():
+            simulation.decide()
+        run = simulation.result()
+
+    `run` does just that. `make_scheduler` gets the `ReplayState`, and gives a `Scheduler`.
+    """
+
+    def __init__(
+        self,
+        trace: Trace,
+        settings: Settings,
+        inputs: Inputs,
+        make_scheduler: Callable[[ReplayState], Scheduler] = QueueScheduler,
+    ) -> None:
+        frame, spec = trace.frame, inputs.cluster
+        if spec.pool and settings.mtbf:
+            raise InputError(
+                "--mtbf: a pool has no nodes to fail. Use nodes, as in --cluster 22x8."
+            )
+        self.clock = Clock(Environment())
+        self._trace, self._cluster = trace, Cluster(self.clock, spec)
+        submits = np.rint(frame["submit_time"].to_numpy() * SECOND).astype(np.int64)
+        self._submits = submits - submits[0]
+        owners = find_owners(frame, inputs.history, settings)
+        self._input_warnings = [*owners.warnings, *inputs.warnings]
+        self._admission = Admission(frame, settings, self._cluster)
+        self.state = state = ReplayState(
+            trace=frame,
+            settings=settings,
+            clock=self.clock,
+            origin=int(submits[0]),
+            queues=self._admission.queues,
+            history=owners.history,
+            checkpoints=Checkpoints(settings, preempts(settings)),
+            limits=Limits(frame, self._admission.caps) if spec.limits else None,
+        )
+        self._scheduler = make_scheduler(state)
+        self._records, self._wakeup = Records(state), Wakeup(self.clock.env)
+        self._jobs = Jobs(
+            state, self._cluster, self._admission, self._scheduler, self._records, self._wakeup
+        )
+        self._wake_at: int | None = None  # the scheduler's latest request
+        self._last_wakeup = 0
+        self._ended: int | None = None
+
+        mtbf = settings.mtbf
+        failures = Failures(mtbf, settings.repair, settings.seed) if mtbf else None
+        self._cluster.start(self._jobs, failures)
+        self.clock.env.process(self._jobs.arrivals(self._submits, owners))
+
+    def run(self, on_progress: Callable[[int], None] | None = None) -> Run:
+        """Play to the end. `on_progress` hears how many jobs have an outcome so far."""
+        with _RARE_COLLECTIONS:
+            while self.advance():
+                self.decide()
+                if on_progress and not self.state.passes % _REPORT_EVERY:
+                    on_progress(len(self._submits) - self._jobs.open)
+        if on_progress:
+            on_progress(len(self._submits))
+        return self.result()
+
+    def advance(self) -> bool:
+        """Play on until the scheduler has to decide. False once every job has an outcome."""
+        jobs, wakeup, step = self._jobs, self._wakeup, self.clock.env.step
+        try:
+            while jobs.open:
+                step()
+                if wakeup.callbacks is None and self._prepare_pass():  # it has been processed
+                    return True
+        except EmptySchedule:
+            # The clock has run on through the timeouts of evicted jobs, which count for nothing.
+            self._ended = self._last_wakeup
+            jobs.turn_all_away("infeasible", "nothing more could happen to make room", self._ended)
+        return False
+
+    def decide(self) -> None:
+        """Ask the scheduler, and do what it says."""
+        jobs, now = self._jobs, self._last_wakeup
+        self.state.passes += 1
+        starts, preemptions, wake_at = self._scheduler.schedule(now)
+        for attempt in preemptions:
+            jobs.evict(attempt, "preempted")
+        for attempt in starts:
+            jobs.start(attempt)
+        if wake_at != self._wake_at:
+            self._wake_at = wake_at
+            if wake_at is not None:
+                if wake_at <= now:
+                    raise ValueError(f"a scheduler asked at tick {now} to be woken at {wake_at}")
+                self.clock.call_at(wake_at, Phase.NODES, partial(self._wake, wake_at))
+        if jobs.all_arrived:
+            self._watch_for_stall()
+
+    def result(self) -> Run:
+        """The tables and the summary, once every job has an outcome. It can be had only once."""
+        if self._jobs.open:
+            raise ValueError(f"{self._jobs.open:,} jobs have no outcome yet")
+        state, scheduler, estimator = self.state, self._scheduler, self._scheduler.estimator
+        builder = RunBuilder(state, self._submits, self._cluster, self._admission, self._records)
+        run, runtimes = builder.run(), self._admission.runtimes.rows
+        summary = run.summary
+        if estimator:
+            summary["estimator"] = {"name": estimator.name, **builder.estimate_errors()}
+        summary["oracle"] = scheduler.oracle or bool(estimator and estimator.source.oracle)
+        ended = self.clock.now if self._ended is None else self._ended
+        summary["warnings"] = [
+            *self._trace.warnings,
+            *warnings.about_outcomes(state, self._records, summary),
+            *warnings.about_requests(state, self._admission.requests, self._cluster.spec),
+            *scheduler.warnings,
+            *self._admission.requests.warnings,
+            *self._input_warnings,
+            *runtimes.warnings,
+            *warnings.about_cluster(state, self._cluster, ended),
+            *warnings.about_recorded_waits(state),
+            *warnings.about_idle_settings(state, self._cluster.spec, estimator is not None),
+        ]
+        summary["assumptions"] = runtimes.assumptions
+        return run
+
+    def _prepare_pass(self) -> bool:
+        """Do what must come before a pass, and say whether the scheduler is up to make one."""
+        self._last_wakeup = self.clock.now
+        self._jobs.review_demands()
+        if self._cluster.awaits_room and self._cluster.before_pass():
+            self._scheduler.cluster_changed()
+        self._wakeup.reset()
+        if self._cluster.pauses and self._jobs.all_arrived:
+            self._watch_for_stall()
+        return not self._cluster.pauses
+
+    def _wake(self, time: int) -> None:
+        if time == self._wake_at:
+            self._wakeup.request()
+
+    def _watch_for_stall(self) -> None:
+        if self._jobs.timeouts.stall and not self.state.running:
+            self._jobs.timeouts.watch_for_stall()
+
+
+class _RareCollections:
+    """Makes the garbage collector run less often, for as long as any thread is in a replay.
+
+    A finished job leaves no cycle, so the collector would only walk the queue over and over.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._replays = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._replays += 1
+            if self._replays == 1:
+                self._found = first, *others = gc.get_threshold()
+                gc.set_threshold(200_000 if first else 0, *others)
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._replays -= 1
+            if not self._replays:
+                gc.set_threshold(*self._found)
+
+
+_RARE_COLLECTIONS = _RareCollections()

@@ -1,0 +1,128 @@
+"""What the reader of a replay's results should be told."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from simcluster.cluster.availability import Pattern
+from simcluster.cluster.spec import ClusterSpec
+from simcluster.core.errors import counted
+from simcluster.core.settings import Settings, flag
+from simcluster.core.units import SECOND, UNIT, format_duration
+from simcluster.engine.admission import Requests
+from simcluster.engine.nodes import Cluster
+from simcluster.engine.records import STALLED, Records
+from simcluster.scheduling.state import ReplayState
+
+_READS = (
+    ("policy", "requested", "requested_time"),
+    ("policy", "priority", "priority"),
+    ("estimator", "requested", "requested_time"),
+)
+
+
+def about_outcomes(state: ReplayState, records: Records, summary: dict[str, Any]) -> Iterator[str]:
+    unfinished, ids = records.unfinished, state.trace["job_id"]
+    infeasible = [it for it in unfinished if it.outcome == "infeasible"]
+    if infeasible:
+        examples = {it.cause: it.row for it in reversed(infeasible)}
+        causes = "; ".join(
+            f'for {count:,}, such as job "{ids.iloc[examples[cause]]}", {cause}'
+            for cause, count in Counter(it.cause for it in infeasible).most_common()
+        )
+        yield f"{counted(len(infeasible), 'job')} could never be placed (infeasible): {causes}."
+    if stalled := sum(it.cause == STALLED for it in unfinished):
+        yield (
+            f"{counted(stalled, 'job')} timed out: nothing ran or was left to arrive, and failures "
+            "or the capacity pattern never left room for a start."
+        )
+    if abandoned := summary["abandoned"]:
+        yield (
+            f"{counted(abandoned, 'job')} got abandoned after {state.settings.max_restarts} "
+            "evictions in a row that saved no progress. Try --checkpoint, or raise --max-restarts."
+        )
+    if summary["completed"] and not summary["measured"] and state.settings.warmup:
+        yield "--warmup leaves no job for the JCT and wait figures."
+
+
+def about_requests(state: ReplayState, requests: Requests, spec: ClusterSpec) -> Iterator[str]:
+    if unplaced := int(requests.unplaced.sum()):
+        yield (
+            f"{counted(unplaced, 'job')} asked for nothing that the cluster limits, and so never "
+            "waited for room. To limit CPUs or memory, state them, as in --cluster 20x8,cpus=96."
+        )
+    if not spec.pool and (rounded := int(requests.rounded_up.sum())):
+        yield (
+            f"{counted(rounded, 'job')} asked for a fraction above 1 GPU in a bundle, "
+            "which nodes round up to whole GPUs."
+        )
+    for setting, choice, column in _READS:
+        given = column in state.trace and state.trace[column].notna().any()
+        if getattr(state.settings, setting) == choice and not given:
+            instead = (
+                "Jobs go in arrival order"
+                if setting == "policy"
+                else "SavedProgress jobs' mean is used"
+            )
+            yield f"--{setting} {choice} reads {column}, which no job of the trace has. {instead}."
+
+
+def about_cluster(state: ReplayState, cluster: Cluster, ended: int) -> Iterator[str]:
+    spec = cluster.spec
+    if (mtbf := state.settings.mtbf) and (repair := state.settings.repair) > mtbf:
+        down = repair / (mtbf + repair)
+        yield f"--repair is longer than --mtbf, so a node is down {down:.0%} of the time."
+    for reservation in spec.reservations:
+        granted = cluster.granted.get(cluster.reservations[reservation.name])
+        late = (ended if granted is None else granted) / SECOND - reservation.start
+        if late > 1e-6:
+            what = "never" if granted is None else f"{format_duration(late)} late to be"
+            yield f'The reservation "{reservation.name}" was {what} granted, for lack of room.'
+    for column in dict.fromkeys(state.limits.columns if state.limits else ()):
+        cells = state.trace[column]
+        if empty := int((cells.isna() | (cells == "")).sum()):
+            yield (
+                f"There is a limit per {column}, but the trace gives none for "
+                f"{counted(empty, 'job')}. Those all share one allowance."
+            )
+    if spec.capacity and len({(it.join, it.leave) for it in spec.nodes if not it.permanent}) > 1:
+        yield (
+            "The capacity pattern counts nodes that have yet to join or have left, so at times "
+            "it may offer fewer GPUs than it states."
+        )
+    if spec.nodes and spec.capacity:
+        levels = {0, *(node.plan.level for node in cluster.nodes)}
+        for gpu in sorted({gpu for _, gpu in Pattern.of(spec).steps} - levels):
+            whole = max(level for level in levels if level < gpu)
+            yield f"Nodes go whole, so a capacity of {gpu / UNIT:g} GPUs is {whole // UNIT}."
+
+
+def about_recorded_waits(state: ReplayState) -> Iterator[str]:
+    settings = state.settings
+    if "recorded_wait" not in state.trace:
+        return
+    if settings.changes_load:
+        yield "The trace was sampled or re-timed, so waits are not held against the recorded ones."
+    elif settings.where or settings.since is not None:
+        yield (
+            "The recorded waits arose among all the trace's jobs. If those that --where or --since "
+            "left out used the same GPUs, the simulated waits are bound to be shorter."
+        )
+
+
+def about_idle_settings(state: ReplayState, spec: ClusterSpec, estimates: bool) -> Iterator[str]:
+    """A setting that has no effect is more often a misunderstanding than a wish."""
+    settings, checkpoints = state.settings, state.checkpoints
+    needs = {
+        ("estimator", "estimator_noise"): (
+            estimates,
+            "--dispatch easy, or the policy qssf or srtf",
+        ),
+        ("checkpoint_cost",): (checkpoints.periodic or checkpoints.on_evict, "--checkpoint"),
+        ("placement", "bundles"): (spec.nodes, "a cluster of nodes"),
+        ("progress_log",): ("steps" in state.trace, "rows with steps"),
+    }
+    for names, (met, need) in needs.items():
+        for name in names:
+            if not met and getattr(settings, name) != Settings.model_fields[name].default:
+                yield f"{flag(name)} has no effect without {need}."

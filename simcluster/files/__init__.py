@@ -1,0 +1,1 @@
+"""Files: from the bytes that people save to columns, and writing ours whole or not at all."""

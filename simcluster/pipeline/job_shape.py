@@ -1,0 +1,116 @@
+"""What a job's step looks like: as its row describes it, or as assumed."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pydantic import Field
+
+from simcluster.core.errors import InputError
+from simcluster.core.resources import GpuType
+from simcluster.core.settings import Options
+from simcluster.pipeline.cost import SEQ_LEN, Costs, Crossings, Model, dimensions
+from simcluster.pipeline.step import MAX_STAGES
+
+_TIMES = ("forward", "backward", "weight", "comm", "cross_node_comm", "step_overhead")
+_SIZES = ("params_b", "layers", "hidden")
+_COUNTS = ("stages", "microbatches", "tensor_parallel", "micro_batch", "global_batch", "seq_len")
+COLUMNS = ("num_gpu", "schedule", *_COUNTS, *_TIMES, *_SIZES)
+
+
+@dataclass(frozen=True)
+class JobShape:
+    """A step before it is placed. With a model, `times` holds only those that the row overrides."""
+
+    stages: int
+    microbatches: int
+    times: Mapping[str, float] = field(default_factory=dict)
+    model: Model | None = None
+
+    def costs(self, gpu: GpuType | None, crossed: Crossings) -> Costs:
+        """The step's costs on one placement."""
+        if self.model is None:
+            return Costs(**self.times)
+        if gpu is None or gpu.tflops is None:
+            raise InputError(
+                "its times follow from its model's size, which needs a GPU type with known TFLOPS"
+                f"""{f', and "{gpu.name}" has none' if gpu else ""}. """
+                "Name one in the cluster, as in 20x8,type=A100 (or V100, H100), or give tflops "
+                "and mem_gb in a cluster file's [gpu_types.NAME]."
+            )
+        return self.model.costs(gpu, crossed)._replace(**self.times)
+
+
+def described(cells: Mapping[str, Any]) -> JobShape:
+    """The shape that a row's filled cells describe."""
+    for name in ("forward", "backward"):
+        if cells.get(name) == 0:
+            raise InputError(f"{name} is 0, but must be above 0.")
+    stages, gpus = int(cells.get("stages", 1)), cells["num_gpu"]
+    if stages > 1 and (gpus < stages or gpus % stages):
+        raise InputError(f"stages is {stages}, but must divide num_gpu, which is {gpus:g}.")
+    times = {name: cells[name] for name in _TIMES if name in cells}
+    if "comm" in times:
+        times.setdefault("cross_node_comm", times["comm"])
+    if "forward" in times:
+        times = {"backward": times["forward"], "weight": times["forward"]} | times
+        return JobShape(stages, int(cells.get("microbatches", 1)), times)
+    if not any(name in cells for name in _SIZES):
+        raise InputError("it has steps, so it needs forward, or params_b, or layers and hidden.")
+    model = _model(cells, stages)
+    in_batch = math.ceil(cells.get("global_batch", 1) / (model.micro_batch * model.data_parallel))
+    return JobShape(stages, int(cells.get("microbatches", in_batch)), times, model)
+
+
+def _model(cells: Mapping[str, Any], stages: int) -> Model:
+    tensor, gpus = int(cells.get("tensor_parallel", 1)), cells["num_gpu"]
+    if gpus < 1 or gpus % (stages * tensor):
+        raise InputError(
+            f"num_gpu is {gpus:g}, but the cost model needs 1 or more times "
+            f"stages x tensor_parallel ({stages * tensor})."
+        )
+    return Model(
+        *dimensions(*map(cells.get, _SIZES)),
+        stages=stages,
+        tensor_parallel=tensor,
+        data_parallel=int(gpus) // (stages * tensor),
+        micro_batch=cells.get("micro_batch", 1),
+        seq_len=cells.get("seq_len", SEQ_LEN),
+    )
+
+
+class Assumption(Options):
+    """The shape that is assumed for rows with only a duration."""
+
+    min_gpus: int = Field(default=2, ge=1, le=10**9)
+    max_stages: int = Field(default=8, ge=1, le=MAX_STAGES)
+    microbatches_per_stage: int = Field(default=4, ge=1)
+    cross_node_comm: float = Field(default=0.0, ge=0, le=1e6)  # in forwards
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From `name=value,name=value`. What is left out keeps its default."""
+        values: dict[str, str] = {}
+        for item in filter(str.strip, text.split(",")):
+            name, equals, value = (part.strip() for part in item.partition("="))
+            if not equals:
+                raise InputError(f'--assume: "{name}" must be name=value, as in {cls()}.')
+            if name in values:
+                raise InputError(f"--assume: {name} is given twice.")
+            values[name] = value
+        return cls.from_keys("--assume", values)
+
+    def __str__(self) -> str:
+        return ",".join(f"{name}={value:.10g}" for name, value in self)
+
+    def stages(self, gpus: float) -> int:
+        """How many stages a job of that size is taken to have."""
+        if gpus < self.min_gpus or gpus % 1:
+            return 1
+        return next(stages for stages in range(self.max_stages, 0, -1) if gpus % stages == 0)
+
+    def shape(self, stages: int) -> JobShape:
+        """The assumed step, in units of one forward."""
+        times = dict.fromkeys(_TIMES[:3], 1.0) | {"cross_node_comm": self.cross_node_comm}
+        return JobShape(stages, stages * self.microbatches_per_stage, times)

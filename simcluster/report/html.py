@@ -1,0 +1,173 @@
+"""report.html: its sections, in one file that asks for no other, and the figures beside it."""
+
+import re
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from simcluster.core.errors import counted
+from simcluster.engine.run import LEDGER_ENTRIES, Run
+from simcluster.files.write import write_text
+from simcluster.report import study_tables as tables
+from simcluster.report.figures.cdf import cdf_charts
+from simcluster.report.figures.changes import changes_chart
+from simcluster.report.figures.chart import COLUMN_WIDTH, PAGE_WIDTH, Chart, save_chart
+from simcluster.report.figures.grid import (
+    MOST_LINES,
+    curve_chart,
+    free_axes,
+    heatmap_chart,
+    numeric_axis,
+)
+from simcluster.report.figures.groups import recorded_chart, who_pays_chart
+from simcluster.report.figures.ledger import ledger_chart
+from simcluster.report.figures.nodes import nodes_chart
+from simcluster.report.figures.progress import progress_chart
+from simcluster.report.figures.timeline import Timeline, usage_chart
+from simcluster.report.finding import finding
+from simcluster.report.format import visible
+from simcluster.report.selection import as_given, as_results, featured, own_note
+from simcluster.report.tables import Table
+from simcluster.study.folder import FIGURES_FOLDER, PAGE
+from simcluster.study.results import Results
+
+_MOST_ROWS, _MOST_BY_GROUP = 2000, 12  # configurations in a table
+_LEDGER = "Each GPU-second falls in one entry: {}.".format(
+    ", ".join(f"{name} ({meaning})" for name, meaning in LEDGER_ENTRIES.items())
+)
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    lead: str = ""
+    charts: list[Chart] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+
+
+def outline(results: Results) -> list[Section]:
+    ledgers = [ledger_chart(results, waste) for waste in (False, True)]
+    cdfs = list(cdf_charts(results).values())
+    ledger = tables.ledger_table(results, featured(results, _MOST_ROWS))
+    sections = [
+        _recorded(results),
+        _outcome(results, cdfs),
+        _who_pays(results),
+        Section("Where the GPU time went", _LEDGER, ledgers, [ledger]),
+        _over_time(results),
+    ]
+    return [it for it in sections if it]
+
+
+def _recorded(results: Results) -> Section | None:
+    if not results.recorded["name"].isin([it.name for it in as_given(results, MOST_LINES)]).any():
+        return None
+    return Section(
+        "Simulated against recorded",
+        "The trace records how long its jobs really waited. If the configuration nearest to your "
+        "scheduler is far from that, mend the model of the cluster before you trust the rest.",
+        [recorded_chart(results, by) for by in ("size", "runtime")],
+        [
+            tables.recorded_table(results, as_given(results, _MOST_ROWS)),
+            *tables.recorded_by_group(results, as_given(results, _MOST_BY_GROUP)),
+        ],
+    )
+
+
+def _outcome(results: Results, cdfs: list[Chart]) -> Section:
+    shown = featured(results, _MOST_ROWS)
+    charts, own = [], [tables.summary_table(results, shown)]
+    if results.sizing:
+        charts += [curve_chart(results, it) for it in results.sizing.limits]
+        return Section(
+            "Results", "", [*charts, *cdfs], tables.sizing_tables(results, results.sizing) + own
+        )
+    if results.baseline:
+        charts.append(changes_chart(results))
+        own.append(tables.changes_table(results, shown))
+    elif "repeats" in results.summary:
+        own.append(tables.band_table(results, shown))
+    if numeric_axis(results):
+        charts.append(curve_chart(results))
+    if len(free_axes(results)) > 1:
+        charts.append(heatmap_chart(results))
+    return Section("Results", "", [*charts, *cdfs], own)
+
+
+def _who_pays(results: Results) -> Section:
+    groups = results.who_pays.groupby("by", sort=False)["group"].nunique()
+    charts: dict[str, Chart] = {}
+    for by in groups[groups > 1].index:
+        name = "wait_by_" + re.sub(r"[^a-z0-9]+", "_", by.lower())[:40]
+        name += f"_{len(charts)}" if name in charts else ""
+        charts[name] = who_pays_chart(results, by, name)
+    own = [
+        tables.who_pays_table(results, featured(results, _MOST_ROWS)),
+        *tables.who_pays_by_group(results, featured(results, _MOST_BY_GROUP)),
+    ]
+    return Section("Who pays", "", list(charts.values()), own)
+
+
+def _over_time(results: Results) -> Section:
+    """One run only, since these are the slowest to draw: the baseline's, if there is one."""
+    shown = featured(results, 1)[0]
+    timeline, words = Timeline(results.runs[shown.name]), own_note(results, shown)
+    charts = [nodes_chart(timeline, words), usage_chart(timeline, words, PAGE_WIDTH)]
+    if timeline.run.progress is not None:
+        charts.append(progress_chart(timeline.run, words))
+    lead = f"These show “{shown.label}”. For another, run simcluster report on its folder in runs/."
+    return Section("Over time", lead * (len(results.configurations) > 1), charts)
+
+
+def render(results: Results, sections: Sequence[Section], pictures: Mapping[str, Path]) -> str:
+    """The page. `pictures` has each chart's SVG file, by name."""
+    environment = Environment(
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    script, (headline, details) = _asset("page.js"), finding(results)
+    return environment.from_string(_asset("page.html")).render(
+        results=results,
+        headline=headline,
+        details=details,
+        jobs=counted(results.summary["jobs"].max(), "job"),
+        caveats=len(results.failures) + len(results.warnings) + len(results.assumptions),
+        sections=sections,
+        pictures={name: b64encode(it.read_bytes()).decode() for name, it in pictures.items()},
+        column=COLUMN_WIDTH,
+        style=Markup(_asset("page.css")),
+        script=Markup(script),
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _asset(name: str) -> str:
+    return (files("simcluster.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _shown(value: object) -> object:
+    """Users' text, with no character that hides or reverses what follows it."""
+    if isinstance(value, Markup) or not isinstance(value, str) or value.isprintable():
+        return value
+    return "\n".join(map(visible, value.split("\n")))
+
+
+def write_report(result: Results | Run, folder: Path) -> None:
+    """Write figures/ and report.html."""
+    results = as_results(result)
+    sections = outline(results)
+    pictures = {
+        chart.name: save_chart(chart, folder / FIGURES_FOLDER)
+        for section in sections
+        for chart in section.charts
+    }
+    write_text(folder / PAGE, render(results, sections, pictures))

@@ -1,0 +1,51 @@
+"""Simulated steps as a table for the terminal."""
+
+from collections.abc import Sequence
+
+from simcluster.core.errors import counted
+from simcluster.pipeline.simulate import StepResult
+from simcluster.report.format import five_digits
+from simcluster.report.tables import Cell, Column, Table, as_text, texts
+
+
+def describe_steps(results: Sequence[StepResult], modelled: bool) -> str:
+    """A row for each schedule. The cost model's numbers are in seconds and GB."""
+    step, alone = results[0].step, len(results) == 1
+    batches = "micro-batches" if step.microbatches > 1 else "micro-batch"
+    title = f"{counted(step.stages, 'stage')}, {step.microbatches:,} {batches}."
+    if modelled:
+        title += f" {_costs(results[0])}"
+    rows = [_cells(result, None if alone else results[0], modelled) for result in results]
+    columns = [Column(heading, [Cell(row[heading]) for row in rows]) for heading in rows[0]]
+    names = texts("schedule", [result.schedule for result in results])
+    peaks = f"Peak memory by device: {' '.join(map(five_digits, results[0].peak_memory))}"
+    return as_text(Table(title, [names, *columns], peaks if alone else ""))
+
+
+def _cells(result: StepResult, first: StepResult | None, modelled: bool) -> dict[str, str]:
+    cells = {"chunks": str(result.step.chunks)}
+    if modelled:
+        cells["step time"] = five_digits(result.step_time)
+    cells["makespan"] = five_digits(result.makespan)
+    if first is not None:
+        cells["change"] = "" if result is first else f"{result.makespan / first.makespan - 1:+.1%}"
+    return cells | {
+        "span": five_digits(result.span),
+        "bubble": f"{result.bubble_rate:.1%}",
+        "peak memory": five_digits(max(result.peak_memory)),
+    }
+
+
+def _costs(result: StepResult) -> str:
+    step, memory = result.step, result.step.memory[0]
+    per_stage = {
+        "forward": step.forward * step.chunks,
+        "backward": step.backward * step.chunks,
+        "weight": step.weight * step.chunks,
+        "loss": step.loss,
+        "slowest hop": max(step.delays(), default=0),
+        "activation": sum(chunk.activation for chunk in memory.chunks),
+        "base memory": memory.base,
+    }
+    listed = ", ".join(f"{name} {value:.3g}" for name, value in per_stage.items())
+    return f"From the cost model, in seconds and GB per stage: {listed}."

@@ -1,0 +1,271 @@
+"""The tables of a study's results. The terminal and the page both show these."""
+
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+
+from simcluster.core.units import HOUR
+from simcluster.engine.run import LEDGER_ENTRIES
+from simcluster.report.format import (
+    MISSING,
+    amount,
+    capital,
+    change,
+    duration,
+    number,
+    share,
+    whole,
+)
+from simcluster.report.selection import against, rows_of
+from simcluster.report.tables import (
+    Cell,
+    Column,
+    Table,
+    details,
+    in_one_unit,
+    numbers,
+    tallies,
+    texts,
+)
+from simcluster.study.metrics import METRICS, REPEATS_FOR_VERDICT, STATISTICS
+from simcluster.study.results import ConfigurationSummary, Results, Sizing
+
+Shown = Sequence[ConfigurationSummary]
+GroupColumns = dict[str, tuple[str, Callable[[float], str]]]  # a heading, and how to write a cell
+
+_HEADLINE = ("mean_jct", "mean_wait", "p95_wait")
+_RECORDED = ("mean", "p50", "p95")
+_MOST_GROUP_ROWS, _MOST_GROUPS = 600, 12
+
+
+def summary_table(results: Results, shown: Shown) -> Table:
+    rows = rows_of(results.summary, shown)
+    more = dict.fromkeys([results.metric, "max_wait", "makespan", "utilization"])
+    columns = [
+        _labels(rows),
+        *(in_one_unit(capital(METRICS[it].title), rows[it], "seconds") for it in _HEADLINE),
+        *details(*(_metric(it, rows[it]) for it in more if it not in _HEADLINE)),
+        *(
+            in_one_unit(capital(it), rows[f"ledger_{it}"], "gpu_seconds")
+            for it in ("bubble", "lost", "stranded")
+        ),
+        numbers("Not done", rows["jobs"] - rows["completed"]),
+    ]
+    for name in ("infeasible", "timed_out", "abandoned", "restarts"):
+        if rows[name].any():
+            columns += details(numbers(capital(name.replace("_", " ")), rows[name]))
+    for name, heading in (
+        ("cpu_only_mean_wait", "Mean wait, no GPU"),
+        ("estimator_mean_absolute_error", "Mean error of estimates"),
+    ):
+        if name in rows:
+            columns += details(numbers(heading, rows[name], duration))
+    jobs = "GPU jobs" if "cpu_only_mean_wait" in rows else "jobs"
+    title = f"Times of completed {jobs}, waste, and jobs that did not complete"
+    return Table(title, columns, _left_off(results, shown))
+
+
+def changes_table(results: Results, shown: Shown) -> Table:
+    rows = rows_of(results.summary, shown)
+    rows, metric = rows[rows["name"] != rows["baseline"]], results.metric
+    first, *others = (
+        numbers(capital(METRICS[it].title), rows[f"{it}_change"], change)
+        for it in dict.fromkeys([metric, *_HEADLINE])
+    )
+    remark = f"This is one replay. To learn how sure it is, add --repeats {REPEATS_FOR_VERDICT}."
+    if "repeats" in rows:
+        ends = zip(rows[f"{metric}_change_low"], rows[f"{metric}_change_high"], strict=True)
+        band = [Cell(f"{change(low)} to {change(high)}", _key(low)) for low, high in ends]
+        others = [
+            Column("90% of repeats", band),
+            tallies("Better in", rows["better"], rows["repeats"]),
+            *([texts("Verdict", rows["verdict"])] if "verdict" in rows else []),
+            *details(*others),
+        ]
+        remark = "" if "verdict" in rows else f"A verdict needs {REPEATS_FOR_VERDICT} repeats."
+    if rows["left_out"].any():
+        others.append(numbers("Jobs left out", rows["left_out"]))
+        remark = f"Changes in JCT and wait cover the jobs that completed in both runs. {remark}"
+    return Table(f"Change against {against(results)}", [_labels(rows), first, *others], remark)
+
+
+def band_table(results: Results, shown: Shown) -> Table:
+    """With nothing to compare against, the repeats still say how far a metric moves."""
+    rows, metric = rows_of(results.summary, shown), results.metric
+    ends = {"Unshaken": "", "5%": "_low", "95%": "_high"}
+    columns = [_metric(metric, rows[metric + end], heading) for heading, end in ends.items()]
+    return Table(f"The {METRICS[metric].title} over the repeats", [_labels(rows), *columns])
+
+
+def who_pays_table(results: Results, shown: Shown) -> Table:
+    rows = rows_of(results.summary, shown)
+    columns = [
+        *details(*(_metric(it, rows[it]) for it in ("mean_slowdown", "p99_wait"))),
+        _metric("max_wait", rows["max_wait"]),
+        numbers("Jain's index", rows["jain"], number),
+    ]
+    if results.baseline:
+        own = rows["name"] == rows["baseline"]
+        columns = [
+            numbers("Jobs slower", rows["jobs_slower"].mask(own), share),
+            numbers("Users slower", rows["users_slower"].mask(own), share),
+            *columns,
+            texts("User who loses most", [_worst_hit(results, name) for name in rows["name"]]),
+        ]
+    remark = "Jain's index of the users' mean slowdowns is 1 when all users fare alike."
+    return Table("Who pays", [_labels(rows), *columns], remark)
+
+
+def mean_wait_table(results: Results, shown: Shown, by: str) -> Table:
+    """A row for each of the first few groups, and a column for each configuration."""
+    groups = results.who_pays[results.who_pays["by"] == by]
+    order = groups["group"].unique()
+    waits = groups.groupby(["group", "name"])["mean_wait"].first().unstack()
+    waits = waits.reindex(index=order[:_MOST_GROUPS], columns=[it.name for it in shown])
+    columns = [
+        texts(capital(by), waits.index),
+        numbers("Jobs", groups.groupby("group")["jobs"].max().reindex(waits.index)),
+        *(numbers(it.short_label, waits[it.name], duration) for it in shown),
+    ]
+    rest = f", the first {_MOST_GROUPS} of {len(order):,}" if len(order) > _MOST_GROUPS else ""
+    return Table(f"Mean wait by {by}{rest}", columns)
+
+
+def who_pays_by_group(results: Results, shown: Shown) -> list[Table]:
+    columns: GroupColumns = {
+        "jobs": ("Jobs", whole),
+        "unfinished": ("Not done", whole),
+        **{
+            it: (capital(METRICS[it].title), duration)
+            for it in ("mean_wait", "max_wait", "mean_jct")
+        },
+        "wait_share": ("Share of all wait", share),
+        "wait_difference": ("Extra wait a job", duration),
+        "mean_jct_change": ("Change in JCT", change),
+        "jobs_slower": ("Jobs slower", share),
+    }
+    return _by_group(rows_of(results.who_pays, shown), columns, "Wait and JCT", "who_pays")
+
+
+def recorded_table(results: Results, shown: Shown) -> Table:
+    rows = rows_of(results.recorded[results.recorded["by"] == "all"], shown)
+    # The recorded waits are one row, unless the configurations measure different jobs.
+    real = rows.drop_duplicates([f"recorded_{it}_wait" for it in _RECORDED])
+    names = ["recorded"] if len(real) == 1 else [f"recorded, jobs of {it}" for it in real["label"]]
+    columns = [
+        in_one_unit(
+            capital(STATISTICS[it]),
+            [*real[f"recorded_{it}_wait"], *rows[f"simulated_{it}_wait"]],
+            "seconds",
+        )
+        for it in _RECORDED
+    ]
+    labels = texts("Configuration", [*names, *rows["label"]])
+    jobs = numbers("Jobs", [*real["jobs"], *rows["jobs"]])
+    return Table("Recorded and simulated waits", [labels, jobs, *columns])
+
+
+def recorded_by_group(results: Results, shown: Shown) -> list[Table]:
+    columns: GroupColumns = {"jobs": ("Jobs", whole)} | {
+        f"{side}_{it}_wait": (f"{capital(STATISTICS[it])}, {side}", duration)
+        for it in _RECORDED
+        for side in ("simulated", "recorded")
+    }
+    rows = rows_of(results.recorded[results.recorded["by"] != "all"], shown)
+    return _by_group(rows, columns, "Recorded and simulated waits", "recorded")
+
+
+def ledger_table(results: Results, shown: Shown) -> Table:
+    rows, remark = rows_of(results.summary, shown), _left_off(results, shown)
+    empty = [it for it in LEDGER_ENTRIES if it != "useful" and not rows[f"ledger_{it}"].any()]
+    columns = [
+        numbers(capital(it), rows[f"ledger_{it}"] / HOUR, number)
+        for it in (*LEDGER_ENTRIES, "capacity")
+        if it not in empty
+    ]
+    if empty:
+        remark += f" Zero throughout: {', '.join(empty)}."
+    if rows["useful_unsuccessful"].notna().any():
+        part = rows["useful_unsuccessful"] / rows["ledger_useful"]
+        columns.insert(1, numbers("of which failed or cancelled", part, share))
+        remark += (
+            " Work on jobs that the trace marks as failed or cancelled counts as useful, since "
+            "training is often stopped on purpose once it is good enough."
+        )
+    return Table("The ledger, in GPU-hours", [_labels(rows), *columns], remark.strip())
+
+
+def sizing_tables(results: Results, sizing: Sizing) -> list[Table]:
+    """The sizes that were measured, and then the answers."""
+
+    def lead(rows: pd.DataFrame) -> list[Column]:
+        return [
+            texts("Configuration", rows["series"]),
+            numbers(capital(sizing.unit), rows["size"]),
+            *([] if sizing.unit == "GPUs" else [numbers("GPUs", rows["gpus"])]),
+            *(_metric(it, rows[it]) for it in sizing.limits),
+            numbers("Not done", rows["not_done"]),
+        ]
+
+    answers, curve = sizing.answers, sizing.curve
+    if answers.empty:
+        return []
+    verdicts = [
+        numbers("Lost to this size", curve["unfinished"]),
+        texts("Meets", curve["meets"].map({True: "yes", False: "no"})),
+    ]
+    repeats = answers["name"].map(results.repeats["name"].value_counts())
+    met = [tallies("Met in", answers["met"], repeats)] if "met" in answers else []
+    unmet = "A row without a size has none that is enough." if answers["size"].hasnans else ""
+    title = f"Fewest {sizing.unit} that meet {' and '.join(sizing.targets)}"
+    return [
+        Table("Sizes measured", [*lead(curve), *verdicts], folded=True),
+        Table(title, [*lead(answers), *met], unmet),
+    ]
+
+
+def _by_group(rows: pd.DataFrame, columns: GroupColumns, subject: str, file: str) -> list[Table]:
+    tables = []
+    for by, every in rows.groupby("by", sort=False) if len(rows) else ():
+        order = pd.factorize(every["group"])[0]
+        own = every.iloc[order.argsort(kind="stable")[:_MOST_GROUP_ROWS]]
+        # Groups sort in their own order, in which 2-4 GPUs come before 9-32 GPUs.
+        places = pd.factorize(own["group"])[0].tolist() if by in ("size", "runtime") else None
+        groups = [Cell(it, places[at] if places else None) for at, it in enumerate(own["group"])]
+        cells = [numbers(it[0], own[name], it[1]) for name, it in columns.items() if name in own]
+        remark = f"The first {len(own):,} of {len(every):,} rows. All are in {file}.csv."
+        tables.append(
+            Table(
+                f"{subject} by {by}",
+                [Column(capital(str(by)), groups, numeric=False), _labels(own), *cells],
+                remark if len(own) < len(every) else "",
+                folded=True,
+            )
+        )
+    return tables
+
+
+def _worst_hit(results: Results, name: str) -> str:
+    groups = results.who_pays
+    users = groups[(groups["name"] == name) & (groups["by"] == "user")]
+    losers = users[users["wait_difference"] > 0].nlargest(1, "wait_difference")
+    return MISSING if losers.empty or len(users) == 1 else str(losers["group"].iloc[0])
+
+
+def _left_off(results: Results, shown: Shown) -> str:
+    if len(shown) == len(results.summary):
+        return ""
+    return f"These are {len(shown):,} of {len(results.summary):,}: all are in summary.csv."
+
+
+def _labels(rows: pd.DataFrame) -> Column:
+    return texts("Configuration", rows["label"])
+
+
+def _metric(name: str, values: pd.Series, heading: str = "") -> Column:
+    metric = METRICS[name]
+    return numbers(heading or capital(metric.title), values, lambda it: amount(metric.unit, it))
+
+
+def _key(value: float) -> float | None:
+    return None if pd.isna(value) else value

@@ -1,0 +1,329 @@
+"""Users' own policies, estimators and dispatches, and the read-only views that they get."""
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
+from numbers import Real
+from typing import Any, Literal, NamedTuple, TypeVar, get_args, overload
+
+import numpy as np
+import pandas as pd
+
+from simcluster.core import plugins
+from simcluster.core.columns import COLUMNS, OUTCOME_COLUMNS, column_named
+from simcluster.core.errors import InputError, unknown
+from simcluster.core.job import Attempt, Job, JobListener
+from simcluster.core.units import MAX_SECONDS, SECOND
+from simcluster.scheduling.dispatch import Dispatcher
+from simcluster.scheduling.estimators import EstimateSource
+from simcluster.scheduling.policies import Policy
+from simcluster.scheduling.queue import Rules
+from simcluster.scheduling.sorted_jobs import ANY, Entry
+from simcluster.scheduling.state import QueueScope, ReplayState
+
+# The canonical columns that are known at submission, each with its value where a trace lacks it.
+_KNOWN = {name: None for name in COLUMNS if name not in OUTCOME_COLUMNS} | {"priority": 0.0}
+Scope = Literal["pass", "job", "user"]
+T = TypeVar("T", bound=Callable[..., Any])
+_MARKS = "__simcluster_marks__"
+
+
+class JobView:
+    """A job's columns, as `job.num_gpu` or `job["my column"]`. An empty cell is None."""
+
+    def __init__(self, cells: dict[str, Any], owners: tuple[int, int]) -> None:
+        vars(self).update(cells, _owners=owners)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _KNOWN:
+            return _KNOWN[name]
+        if name in OUTCOME_COLUMNS:
+            raise AttributeError(
+                f"job.{name} is not known at submission. "
+                "To read it all the same, mark your function @simcluster.policy(oracle=True)."
+            )
+        raise AttributeError(f'a job has no "{name}". If the trace has, pass --feature {name}.')
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a job is read-only. To keep state, write the policy as a class.")
+
+    def __repr__(self) -> str:
+        return f"<job {self.job_id} of user {self.user!r}>"
+
+
+class View:
+    """The cluster at one moment. `now` is in seconds, on the trace's clock."""
+
+    def __init__(
+        self,
+        now: float,
+        running: Callable[[], tuple[JobView, ...]],
+        predict: Callable[[JobView, str], float],
+    ) -> None:
+        self.now = now
+        self._running, self._predict = running, predict
+
+    @cached_property
+    def running(self) -> tuple[JobView, ...]:
+        """The running jobs in the order of their starts, each with its `start_time`."""
+        return self._running()
+
+    def predict(self, job: JobView, metric: str = "mean") -> float:
+        """The job's history by `mean`, `moving-average`, `harmonic` or `harmonic-rate`, or 0."""
+        return self._predict(job, metric)
+
+
+class Views:
+    """Makes views for one plug-in, and keeps each job's for as long as it is in use."""
+
+    def __init__(self, state: ReplayState, oracle: bool) -> None:
+        self._state, self._oracle = state, oracle
+        features = {it: column_named(state.trace, it, "--feature") for it in state.settings.feature}
+        for name in features.values():
+            if name in OUTCOME_COLUMNS and not oracle:
+                raise InputError(
+                    f"--feature: {name} is not known at submission. "
+                    "To read it, mark your function @simcluster.policy(oracle=True)."
+                )
+        shown = {
+            it: it for it in (*_KNOWN, *(OUTCOME_COLUMNS if oracle else ())) if it in state.trace
+        }
+        self._columns = {
+            name: state.trace[it].to_numpy() for name, it in (shown | features).items()
+        }
+        self._jobs: dict[int, JobView] = {}
+        self._attempts: dict[Attempt, JobView] = {}
+
+    def job(self, job: Job) -> JobView:
+        if (view := self._jobs.get(job.index)) is None:
+            view = self._jobs[job.index] = JobView(self._cells(job), (job.user, job.group))
+        return view
+
+    def forget(self, job: Job) -> None:
+        self._jobs.pop(job.index, None)
+
+    def view(self) -> View:
+        state = self._state
+        return View((state.origin + state.clock.now) / SECOND, self._running, self._predict)
+
+    def _cells(self, job: Job) -> dict[str, Any]:
+        cells = dict.fromkeys(OUTCOME_COLUMNS) if self._oracle else {}
+        for name, column in self._columns.items():
+            cell = column.item(job.index)
+            empty = cell is None or cell is pd.NA or cell != cell or (cell == "" and name != "user")
+            cells[name] = _KNOWN.get(name) if empty else cell
+        if self._oracle:
+            cells["duration"] = job.runtime / SECOND
+        return cells
+
+    def _running(self) -> tuple[JobView, ...]:
+        known = self._attempts
+        self._attempts = {it: known.get(it) or self._started(it) for it in self._state.running}
+        return tuple(self._attempts.values())
+
+    def _started(self, attempt: Attempt) -> JobView:
+        job, start = attempt.job, (self._state.origin + attempt.start) / SECOND
+        return JobView({**self._cells(job), "start_time": start}, (job.user, job.group))
+
+    def _predict(self, job: JobView, metric: str) -> float:
+        history = self._state.history
+        measure, record = history.statistic(metric), history.record(*job._owners)
+        return measure(record) if record else 0.0
+
+
+class Marks(NamedTuple):
+    scope: Scope = "pass"
+    oracle: bool = False
+
+
+@overload
+def policy(target: T, /) -> T: ...
+@overload
+def policy(*, scope: Scope = "pass", oracle: bool = False) -> Callable[[T], T]: ...
+def policy(
+    target: T | None = None, /, *, scope: Scope = "pass", oracle: bool = False
+) -> T | Callable[[T], T]:
+    """Mark your own policy or estimator.
+
+    `scope` says how often its answer can change: at any `"pass"`, never for a `"job"`, or alike for
+    all the jobs of a `"user"`. An `oracle` may read `duration`, `status` and `recorded_wait`.
+    """
+    if scope not in get_args(Scope):
+        raise unknown("scope", str(scope), get_args(Scope))
+
+    def mark(marked: T) -> T:
+        setattr(marked, _MARKS, Marks(scope, oracle))
+        return marked
+
+    return mark if target is None else mark(target)
+
+
+class CustomCode(JobListener):
+    """Calls the user's code with views, and turns its exceptions into errors that name its line."""
+
+    uses_history = True
+
+    def __init__(self, state: ReplayState, kind: str, choice: plugins.Choice, method: str) -> None:
+        self.state, self._kind, self._choice = state, kind, choice
+        code = plugins.load(kind, choice, ())
+        marks: Marks = getattr(code, _MARKS, Marks())
+        self.scope, self.oracle = marks
+        self._instance = self.call(code) if isinstance(code, type) else None
+        if isinstance(code, type) and not hasattr(self._instance, method):
+            raise self.fault(f"is a class, so it needs a method {method}(self, job, view)")
+        self._answer = getattr(self._instance, method, code)
+        self.views = Views(state, self.oracle)
+        self._answers: dict[int, Any] = {}
+        self._moment = (-1, -1)
+        self._view: View
+
+    def call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            raise plugins.blame(self._kind, self._choice, error) from error
+
+    def fault(self, what: str) -> InputError:
+        return InputError(f"the {self._kind} {plugins.label(self._choice)} {what}.")
+
+    def group(self, job: Job) -> Hashable:
+        """What the jobs that get the same answer have in common; None if a job's never changes."""
+        return None if self.scope == "job" else job.user if self.scope == "user" else job.index
+
+    def ask(self, job: Job) -> Any:
+        """The user's answer, which holds for the rest of the pass."""
+        if self._moment != (moment := (self.state.passes, self.state.clock.now)):
+            self._moment, self._view = moment, self.views.view()
+            self._answers.clear()
+        subject = job.user if self.scope == "user" else job.index
+        if subject not in self._answers:
+            answer = self.call(self._answer, self.views.job(job), self._view)
+            self._answers[subject] = self.checked(answer, job)
+        return self._answers[subject]
+
+    def checked(self, answer: Any, job: Job) -> Any:
+        return answer
+
+    def _tell(self, event: str, job: Job, *arguments: object) -> None:
+        if hook := getattr(self._instance, event, None):
+            self.call(hook, self.views.job(job), *arguments)
+
+    def on_submit(self, job: Job) -> None:
+        self._tell("on_submit", job)
+
+    def on_start(self, attempt: Attempt) -> None:
+        self._tell("on_start", attempt.job)
+
+    def on_stop(self, attempt: Attempt) -> None:
+        if attempt.reason == "completed":
+            self._tell("on_end", attempt.job, attempt.runtime / SECOND)
+            self.views.forget(attempt.job)
+
+
+class CustomPolicy(CustomCode, Policy):
+    """Each key is checked before the queue has to sort it."""
+
+    asks_all = True  # so that a fault shows on a small trace too
+
+    def __init__(self, state: ReplayState, choice: plugins.Choice) -> None:
+        super().__init__(state, "policy", choice, "key")
+        self.fixed = self.steady = self.scope == "job"
+        self.per_user = self.scope == "user"
+        self._earlier: Any = None
+
+    def key(self, job: Job) -> Any:
+        return self.ask(job)
+
+    def drifts(self, job: Job) -> bool:
+        return True
+
+    def checked(self, answer: Any, job: Job) -> Any:
+        shape = _shape(answer)
+        if shape is None or (self._earlier is not None and shape != _shape(self._earlier)):
+            other = "" if shape is None else f", and {self._earlier!r} earlier"
+            raise self.fault(
+                f"gave the key {answer!r} for job {self.views.job(job).job_id}{other}. Keys must "
+                "all be numbers (not NaN), all be text, or all be like tuples of those"
+            )
+        self._earlier = answer
+        return answer
+
+
+def _shape(key: object) -> object:
+    """Keys can be sorted together if they have the same shape, and it is not None."""
+    if isinstance(key, tuple):
+        shapes = tuple(map(_shape, key))
+        return None if None in shapes else shapes
+    if isinstance(key, Real | np.bool_):
+        return float if key == key else None
+    return str if isinstance(key, str) else None
+
+
+class CustomEstimator(CustomCode, EstimateSource):
+    complete = False
+
+    def __init__(self, state: ReplayState, choice: plugins.Choice) -> None:
+        super().__init__(state, "estimator", choice, "predict")
+        self.fixed = self.scope == "job"
+
+    def guess(self, job: Job) -> float | None:
+        guess: float | None = self.ask(job)
+        return guess
+
+    def drifts(self, job: Job) -> bool:
+        return not self.fixed
+
+    def checked(self, answer: Any, job: Job) -> float | None:
+        if answer is not None and not (isinstance(answer, Real) and float(answer) >= 0):
+            raise self.fault(
+                f"gave {answer!r} for job {self.views.job(job).job_id}, "
+                "but must give seconds (0 or more), or None for no estimate"
+            )
+        return None if answer is None else min(float(answer), MAX_SECONDS)
+
+
+class CustomDispatch(Dispatcher):
+    """`dispatch(waiting, start, view)` calls `start(job)` on the jobs that it picks."""
+
+    by_request = False
+
+    def __init__(self, rules: Rules, scope: QueueScope) -> None:
+        super().__init__(rules, scope)
+        self._choice = rules.state.settings.dispatch
+        self._dispatch = plugins.load("dispatch", self._choice, ())
+        self._views = Views(rules.state, oracle=False)
+
+    def unopposed(self) -> bool:
+        return False
+
+    def walk(self) -> None:
+        offered: dict[JobView, Entry] = {}
+
+        def waiting() -> Iterator[JobView]:
+            entry = None
+            buckets = self.queue.buckets
+            while later := [found for it in buckets if (found := it.jobs.search(entry, ANY))]:
+                entry = min(later)
+                if not (self.limits and self.limits.hold(entry.job)):
+                    offered[view := self._views.job(entry.job)] = entry
+                    yield view
+
+        def start(view: JobView) -> bool:
+            if view not in offered:
+                raise ValueError("start takes a job that is still waiting, from `waiting`")
+            key, job = offered[view].key, offered[view].job
+            if self.limits and self.limits.hold(job):
+                return False
+            if started := self.start_or_preempt(job, key):
+                del offered[view]
+                self._views.forget(job)
+            return started
+
+        try:
+            self._dispatch(waiting(), start, self._views.view())
+        except InputError:
+            raise
+        except Exception as error:
+            raise plugins.blame("dispatch", self._choice, error) from error

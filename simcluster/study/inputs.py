@@ -1,0 +1,207 @@
+"""The files that a study reads, each read once, so that a replay can run where they are absent."""
+
+import functools
+import importlib.util
+import os
+import pickle
+import shutil
+import sys
+import tempfile
+import uuid
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from simcluster.core import plugins
+from simcluster.core.errors import InputError
+from simcluster.core.settings import ReadOptions, Settings, TraceOptions
+from simcluster.engine.simulation import Inputs, check_names, read_inputs
+from simcluster.study.grid import Configuration
+from simcluster.trace.model import trace_sha256
+from simcluster.trace.read import Source, load_trace
+
+PLUGGABLE = ("policy", "dispatch", "estimator", "placement", "schedule", "victim")
+
+
+@dataclass(frozen=True)
+class RunInputs:
+    """All that a replay needs besides its trace."""
+
+    settings: Settings  # with each plug-in file's text inside
+    files: Inputs
+    record: dict[str, Any]  # what the manifest keeps of the files
+    live: str | None  # set where a choice is a Python object, whose state no record can capture
+
+
+class InputCache:
+    """Reads and checks each file once, however many configurations name it."""
+
+    def __init__(self, homes: Mapping[str, Path]):
+        self._homes = homes
+        self._session = uuid.uuid4().hex
+        self._plugin = functools.cache(plugins.PluginFile.read)
+        self._module_source = functools.cache(_module_source)
+        self._inputs: dict[str, tuple[Inputs, dict[str, Any]]] = {}
+        self._checked: set[tuple[object, ...]] = set()
+
+    def inputs(self, configuration: Configuration) -> RunInputs:
+        settings = configuration.settings.model_copy(update=self._located(configuration.settings))
+        chosen = {name: getattr(settings, name) for name in PLUGGABLE}
+        identity = tuple(id(it) if callable(it) else it for it in chosen.values())
+        if identity not in self._checked:
+            check_names(settings)
+            self._checked.add(identity)
+        inputs, record = self._read_inputs(settings)
+        if configuration.size is not None:
+            inputs = replace(
+                inputs, cluster=inputs.cluster.resized(configuration.size, configuration.grow)
+            )
+            record = record | _cluster_record(inputs)
+        sources = {name: text for name, it in chosen.items() if (text := self._source(it))}
+        live = self._session if any(map(callable, chosen.values())) else None
+        return RunInputs(settings, inputs, record | {"sources": sources}, live)
+
+    def histories(self) -> dict[str, pd.DataFrame]:
+        """Each --history trace that has been read, by its SHA-256."""
+        return {
+            record["history_sha256"]: inputs.history
+            for inputs, record in self._inputs.values()
+            if inputs.history is not None
+        }
+
+    def _located(self, settings: Settings) -> dict[str, Any]:
+        """The settings that name a file, each with the way to it from the working folder."""
+        located: dict[str, Any] = {}
+        for name in (*PLUGGABLE, "cluster", "history"):
+            value, home = getattr(settings, name), self._homes.get(name, Path())
+            if name in PLUGGABLE and plugins.is_file(value):
+                located[name] = self._plugin(locate(home, value))
+            elif value and (name == "history" or (name == "cluster" and _is_file(home, value))):
+                located[name] = locate(home, value)
+        return located
+
+    def _read_inputs(self, settings: Settings) -> tuple[Inputs, dict[str, Any]]:
+        key = repr(
+            [getattr(settings, it) for it in ("cluster", "history", *ReadOptions.model_fields)]
+        )
+        if key not in self._inputs:
+            inputs = read_inputs(settings)
+            record = _cluster_record(inputs)
+            if _is_file(Path(), settings.cluster):
+                content = Path(settings.cluster).expanduser().read_bytes()
+                record["cluster_file"] = content.decode("utf-8", "surrogateescape")
+            if inputs.history is not None:
+                record["history_sha256"] = trace_sha256(inputs.history)
+            self._inputs[key] = inputs, record
+        return self._inputs[key]
+
+    def _source(self, choice: object) -> str | None:
+        if isinstance(choice, plugins.PluginFile):
+            return choice.source
+        if isinstance(choice, str) and ":" in choice and not choice.startswith("column:"):
+            return self._module_source(choice.rpartition(":")[0])
+        return None
+
+
+def locate(home: Path, path: str) -> str:
+    """The way to a path that was written in the folder `home`."""
+    return path if home == Path() or path.startswith("~") else str(home / path)
+
+
+def _is_file(home: Path, cluster: str) -> bool:
+    return cluster.lower().endswith((".toml", ".csv")) or os.path.isfile(locate(home, cluster))  # noqa: PTH113
+
+
+def _cluster_record(inputs: Inputs) -> dict[str, Any]:
+    """The cluster as it was replayed: resized, and with any node list that its file names."""
+    return {"cluster": inputs.cluster.model_dump(mode="json", exclude_defaults=True)}
+
+
+def _module_source(name: str) -> str | None:
+    with suppress(ImportError, OSError, SyntaxError, ValueError):
+        spec = sys.modules[name].__spec__ if name in sys.modules else importlib.util.find_spec(name)
+        if spec and spec.origin:
+            return importlib.util.decode_source(Path(spec.origin).read_bytes())
+    return None
+
+
+_HELD_IN_MEMORY = 64 * 2**20  # bytes; the rest wait in a nameless temporary file
+
+
+@dataclass(frozen=True)
+class TraceFacts:
+    sha256: str
+    jobs: int
+    format: str
+    origin: str | None
+    warnings: list[str]
+
+
+class Traces:
+    """Reads each trace once, and then hands it out by its SHA-256."""
+
+    def __init__(self, source: Source, configurations: list[Settings], stack: ExitStack):
+        self._spool = stack.enter_context(tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY))  # noqa: SIM115
+        self._places: dict[str, tuple[int, int]] = {}
+        self.frame = functools.lru_cache(maxsize=2)(self._unpack)
+        wanted = {repr(options): options for options in map(trace_options, configurations)}
+        self._only: pd.DataFrame | None = None  # a study's one trace stays in memory
+        self._several = len(wanted) > 1
+        try:
+            if self._several and isinstance(source, str) and source == "-":
+                source = _keep_standard_input(stack)
+            self._facts = {key: self._add(source, options) for key, options in wanted.items()}
+        except OSError as error:
+            raise InputError(
+                f"cannot write to {tempfile.gettempdir()}: {error.strerror}. "
+                "Make room there, or set TMPDIR to another folder."
+            ) from error
+
+    def facts(self, settings: Settings) -> TraceFacts:
+        return self._facts[repr(trace_options(settings))]
+
+    def all(self) -> list[TraceFacts]:
+        """Each distinct trace, in the order of the grid."""
+        return list({it.sha256: it for it in self._facts.values()}.values())
+
+    def packed(self, sha256: str) -> bytes:
+        """A trace's frame, pickled for a worker."""
+        if self._only is not None:
+            return pickle.dumps(self._only, pickle.HIGHEST_PROTOCOL)
+        start, length = self._places[sha256]
+        self._spool.seek(start)
+        return self._spool.read(length)
+
+    def _unpack(self, sha256: str) -> pd.DataFrame:
+        return pickle.loads(self.packed(sha256)) if self._only is None else self._only
+
+    def _add(self, source: Source, options: TraceOptions) -> TraceFacts:
+        trace = load_trace(source, options)
+        sha256 = trace_sha256(trace.frame)
+        if not self._several:
+            self._only = trace.frame
+        elif sha256 not in self._places:
+            start = self._spool.tell()
+            pickle.dump(trace.frame, self._spool, pickle.HIGHEST_PROTOCOL)
+            self._spool.flush()
+            self._places[sha256] = start, self._spool.tell() - start
+        return TraceFacts(sha256, len(trace.frame), trace.format, trace.origin, trace.warnings)
+
+
+def trace_options(settings: Settings) -> TraceOptions:
+    """The settings that shape the trace. The seed is among them only where it draws a sample."""
+    values = {name: getattr(settings, name) for name in TraceOptions.model_fields}
+    if not settings.sample:
+        del values["seed"]
+    return TraceOptions.model_construct(**values)
+
+
+def _keep_standard_input(stack: ExitStack) -> Path:
+    path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "standard input"
+    with path.open("wb") as file:
+        shutil.copyfileobj(sys.stdin.buffer, file)
+    return path

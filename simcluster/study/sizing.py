@@ -1,0 +1,314 @@
+"""The search for the smallest cluster that meets a target."""
+
+import math
+import re
+from collections.abc import Generator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from simcluster.cluster.spec import MAX_NODES
+from simcluster.core.errors import InputError, counted, unknown
+from simcluster.core.units import parse_duration
+from simcluster.study.analysis import Analysis, analyse
+from simcluster.study.grid import Configuration, Grid, full_label, unique_labels
+from simcluster.study.metrics import METRICS
+from simcluster.study.options import SizeOptions
+from simcluster.study.replays import Replays
+from simcluster.study.request import Request, command
+from simcluster.trace.read import Source
+
+_FORM = re.compile(r"\s*(\w+)\s*(<=|<)\s*(\S.*?)\s*")
+
+
+class Target(NamedTuple):
+    metric: str
+    limit: float
+    strict: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "Target":
+        try:
+            if not (match := _FORM.fullmatch(text)):
+                raise InputError("write METRIC<=LIMIT, in quotes, as in 'p95_wait<=1h'.")
+            metric, sign, limit = match.groups()
+            if metric not in (
+                bounded := [name for name, it in METRICS.items() if it.falls_with_size]
+            ):
+                raise unknown("metric", metric, bounded)
+            parse = parse_duration if METRICS[metric].unit == "seconds" else _number
+            return cls(metric, parse(limit), sign == "<")
+        except InputError as error:
+            raise InputError(f'--target "{text}": {error}') from None
+
+    def holds(self, value: float | None) -> bool:
+        if value is None:
+            return False
+        return bool(value < self.limit if self.strict else value <= self.limit)
+
+
+def _number(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise InputError(f'"{text}" is not a number.')
+    return number
+
+
+# Yields the sizes that it wants measured, and is sent whether each meets the target.
+Search = Generator[list[int], dict[int, bool], None]
+
+ABOVE = 2  # neighbours that are measured above the answer
+
+
+def misses_needed(size: int) -> int:
+    """How many sizes in a row below the answer must miss before the search believes it."""
+    return max(4, min(16, size // 20))
+
+
+def search(start: int, least: int, most: int) -> Search:
+    """Double or halve, bisect, and then try the neighbours. `most` is known to be worth a try."""
+    known = dict((yield [start]))
+    if not known[start]:
+        known |= yield [most]
+        if not known[most]:
+            return
+    missed, met = (least - 1, start) if known[start] else (start, most)
+    while met - missed > 1:
+        size = min((missed + met) // 2, max(2 * missed, missed + 1) if missed >= start else met)
+        known |= yield [size]
+        missed, met = (missed, size) if known[size] else (size, met)
+    while True:
+        near = range(max(least, met - misses_needed(met)), min(most, met + ABOVE) + 1)
+        if not (untried := [size for size in near if size not in known]):
+            return
+        known |= yield untried
+        met = min(size for size in known if known[size])
+
+
+_COUNT = re.compile(r"^\s*(\d+(?=\s*x\s*\d+\s*(,|$))|(?P<pool>pool:)[^,]*)", re.IGNORECASE)
+_GROWTH = 64  # the search gives up at this many times the given size
+
+
+class Series:
+    """Asks for replays with `wanted`, and learns from them in `advance`."""
+
+    def __init__(
+        self, base: Configuration, grow: str | None, targets: list[Target], replays: Replays
+    ):
+        self.base, self._grow, self._targets, self._replays = base, grow, targets, replays
+        self._cluster = replays.cache.inputs(base).files.cluster
+        self.given = self._cluster.size(grow)
+        self.most = self._most()
+        self.configurations: dict[int, Configuration] = {}
+        self.summaries: dict[int, dict[str, Any]] = {}
+        self.unbuildable: dict[int, str] = {}
+        self.failed = False
+        self._search = search(self.given, 0 if len(self._cluster.nodes) > 1 else 1, self.most)
+        self._wanted = next(self._search)
+        self._probed = False
+
+    def wanted(self) -> list[Configuration]:
+        """Those to replay before `advance`. The search is over when `busy` is false."""
+        sizes = [*self._wanted, *([self.most] if self._probed else [])]
+        return [
+            configuration
+            for it in sizes
+            if it not in self.summaries and (configuration := self._configuration(it))
+        ]
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._wanted) and not self.failed
+
+    def advance(self) -> None:
+        for size, configuration in self.configurations.items():
+            self.failed |= not self._replays.has(configuration)
+            if size not in self.summaries and self._replays.has(configuration):
+                self.summaries[size] = self._replays.times(configuration).summary
+        if self.failed:
+            return
+        given = self.summaries[self.given]
+        if given["completed"] < given["jobs"] and not self._probed:
+            self._probed = True  # only a vast cluster tells which jobs no size can run
+            return
+        try:
+            self._wanted = self._search.send({size: self.meets(size) for size in self._wanted})
+        except StopIteration:
+            self._wanted = []
+
+    def not_done(self, size: int) -> int:
+        """The jobs that did not complete at this size, for whatever reason."""
+        return int(self.summaries[size]["jobs"] - self.summaries[size]["completed"])
+
+    def unfinished(self, size: int) -> int:
+        """The jobs lost to this size, against the better of the given size and the vast one."""
+        own = self.summaries[size]
+        others = [self.summaries[it] for it in (self.given, self.most) if it in self.summaries]
+        fewer_completed = max(it["completed"] for it in others) - own["completed"]
+        more_infeasible = own["infeasible"] - min(it["infeasible"] for it in others)
+        return int(max(0, fewer_completed, more_infeasible))
+
+    def meets(self, size: int) -> bool:
+        if size not in self.summaries or self.unfinished(size):
+            return False
+        return all(it.holds(self.summaries[size][it.metric]) for it in self._targets)
+
+    @property
+    def answer(self) -> int | None:
+        return None if self.failed else min(filter(self.meets, self.summaries), default=None)
+
+    @property
+    def misses_above(self) -> list[int]:
+        """The measured sizes that are larger than the answer, and yet miss."""
+        answer = self.answer
+        larger = [size for size in sorted(self.summaries) if answer is not None and size > answer]
+        return [size for size in larger if not self.meets(size)]
+
+    def shown(self) -> list[int]:
+        """The sizes on the curve. The vast one would squash it, so it shows only if it matters."""
+        hidden = self.answer is not None and self.most > max(self.given, self.answer + ABOVE)
+        return sorted(it for it in self.configurations if not (hidden and it == self.most))
+
+    def _configuration(self, size: int) -> Configuration | None:
+        try:
+            self._cluster.resized(size, self._grow)
+        except InputError as error:  # an outage or a capacity may need nodes that would be gone
+            self.unbuildable[size] = str(error)
+            return None
+        text = self.base.settings.cluster
+        resized, count = _COUNT.subn(lambda match: f"{match['pool'] or ''}{size}", text)
+        shown = resized if count else counted(size, "GPU" if self._cluster.pool else "node")
+        self.configurations[size] = replace(
+            self.base,
+            settings=self.base.settings.model_copy(update={"cluster": resized}),
+            typed=self.base.typed | {"size": shown},
+            size=size,
+            grow=self._grow,
+        )
+        return self.configurations[size]
+
+    def _most(self) -> int:
+        largest = math.ceil(self._replays.trace(self.base)[0]["num_gpu"].max())
+        most = max(_GROWTH * self.given, 1024, largest)
+        others = sum(group.count for group in self._cluster.nodes) - self.given
+        return most if self._cluster.pool else min(most, MAX_NODES - others)
+
+
+def plan_sizing(trace: Source, given: Mapping[str, Any]) -> tuple[Request, "Sizer"]:
+    own = {name: value for name, value in given.items() if name in SizeOptions.model_fields}
+    options = SizeOptions.of(own)
+    request = Request.of("size", trace, {name: given[name] for name in given if name not in own})
+    if "cluster" in request.grid.axes:
+        raise InputError("size takes one --cluster, from which its search begins.")
+    request = replace(request, command=command("size", trace, given), aim=options)
+    return request, Sizer(options)
+
+
+class Sizer:
+    """The method of `size`. All series search side by side, so that workers stay busy."""
+
+    def __init__(self, options: SizeOptions):
+        self._options = options
+        self._targets = [Target.parse(text) for text in options.target]
+        self._metrics = list(dict.fromkeys(target.metric for target in self._targets))
+
+    def __call__(self, request: Request, replays: Replays) -> tuple[Grid, Analysis | None]:
+        grow = self._options.grow
+        every = [Series(base, grow, self._targets, replays) for base in request.grid.configurations]
+        while busy := [series for series in every if series.busy]:
+            replays.complete(
+                [configuration for series in busy for configuration in series.wanted()]
+            )
+            for series in busy:
+                series.advance()
+        configurations = tuple(
+            series.configurations[size] for series in every for size in series.shown()
+        )
+        grid = Grid(configurations, (*request.grid.axes, "size"))
+        if not any(series.summaries for series in every):
+            return grid, None
+        replays.complete(configurations, request.options.repeats)
+        first = every[
+            request.grid.configurations.index(request.grid.find(request.options.baseline))
+        ]
+        analysis = analyse(replays, grid, first.configurations[first.given], request.options)
+        measured = [series for series in every if not series.failed]
+        names = unique_labels(
+            full_label(it.base, request.grid.axes, it.summaries[it.given]["oracle"])
+            for it in measured
+        )
+        pool = replays.cache.inputs(first.base).files.cluster.pool
+        sizing = {
+            "targets": self._options.target,
+            "limits": {it.metric: it.limit for it in sorted(self._targets, reverse=True)},
+            "unit": "GPUs" if pool else "nodes",
+            "given": first.given,
+        }
+        named = dict(zip(names, measured, strict=True))
+        own = [
+            text
+            for name, it in named.items()
+            for text in _sizing_warnings(name, it, str(sizing["unit"]))
+        ]
+        facts = {"sizing": sizing, "warnings": own + analysis.facts["warnings"]}
+        return grid, Analysis(
+            analysis.tables | self._tables(named, analysis), analysis.facts | facts
+        )
+
+    def _tables(self, named: dict[str, Series], analysis: Analysis) -> dict[str, pd.DataFrame]:
+        summary, repeats = analysis.tables["summary"].set_index("name"), analysis.tables["repeats"]
+        columns = [it + end for it in self._metrics for end in ("", "_low", "_high")]
+        columns = [column for column in columns if column in summary]
+        curve, answers = [], []
+        for label, series in named.items():
+            lead = {"series": label, "policy": series.base.text("policy")}
+            answer = lead | {"size": np.nan, "gpus": np.nan, "name": "", "steady": False}
+            answer |= dict.fromkeys(["not_done", *self._metrics], np.nan)
+            for size in series.shown():
+                name = series.configurations[size].name
+                row = lead | {"size": size, "gpus": summary.at[name, "gpus"], "name": name}
+                row["not_done"] = series.not_done(size)
+                verdict = {"unfinished": series.unfinished(size), "meets": series.meets(size)}
+                curve.append(row | verdict | {it: summary.at[name, it] for it in columns})
+                if size == series.answer:
+                    answer |= row | {"steady": not series.misses_above}
+                    answer |= {it: summary.at[name, it] for it in self._metrics}
+                    answer |= self._met(repeats[repeats["name"] == name])
+            answers.append(answer)
+        lead_only = ["series", "policy", "size", "gpus", "name"]
+        return {
+            name: pd.DataFrame(rows) if rows else pd.DataFrame(columns=lead_only)
+            for name, rows in (("answers", answers), ("curve", curve))
+        }
+
+    def _met(self, repeats: pd.DataFrame) -> dict[str, int]:
+        if repeats.empty:
+            return {}
+        held = [repeats[target.metric].map(target.holds) for target in self._targets]
+        return {"met": int(np.all(held, axis=0).sum())}
+
+
+def _sizing_warnings(label: str, series: Series, unit: str) -> list[str]:
+    found = []
+    if series.answer is None and not any(it["measured"] for it in series.summaries.values()):
+        found.append(f"Under {label}, no job counts in the metrics at any size.")
+    elif series.answer is None:
+        found.append(f"Under {label}, not even {series.most:,} {unit} meet the target.")
+    elif never := series.not_done(series.answer):
+        found.append(
+            f"Under {label}, the answer leaves out {counted(never, 'job')} that no size completes."
+        )
+    if misses := series.misses_above:
+        found.append(
+            f"Under {label}, {series.answer:,} {unit} meet the target but "
+            f"{' and '.join(f'{size:,}' for size in misses)} do not, so that size is no safe bet."
+        )
+    if series.unbuildable:
+        size = max(series.unbuildable)
+        found.append(f"The cluster cannot have {size:,} {unit}: {series.unbuildable[size]}")
+    return found

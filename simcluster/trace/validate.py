@@ -1,0 +1,290 @@
+"""From mapped columns to a canonical frame, in which every value can be relied on."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from simcluster.core.columns import COLUMNS, ColumnSpec, key
+from simcluster.core.errors import InputError
+from simcluster.core.units import DAY, MAX_SECONDS, format_duration
+from simcluster.files.dates import isoformat
+from simcluster.files.numbers import Floats, Mask, matches
+from simcluster.files.table import InputTable, as_text
+from simcluster.trace.columns import ColumnMapper, Origin
+
+MALFORMED = "malformed"
+_CANONICAL = {key(name) for name in COLUMNS}
+# 007 and a run of 16 digits are identifiers, which a number would spoil.
+_NUMBER = r"|-?(?:inf|(?:0|[1-9][0-9]{0,14}|(?:0|[1-9][0-9]*)\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?)"
+_LOCAL_NUMBER = "|-?(?:0|[1-9][0-9]{0,14})(?:[., \xa0\u202f][0-9]+)*"
+_ENOUGH = 10  # values, below which an oddity may be chance
+
+
+def finish(mapper: ColumnMapper, skip_invalid: bool) -> tuple[pd.DataFrame, str | None]:
+    """The frame in arrival order, and the date of its time 0 if the source has dates."""
+    _take_the_rest(mapper)
+    _fill_defaults(mapper)
+    _check_values(mapper)
+    _check_training(mapper)
+    _check_ids(mapper)
+    _settle_faults(mapper, skip_invalid)
+
+    values, submit = mapper.values, mapper.times["submit_time"]
+    order = np.flatnonzero(mapper.kept)
+    order = order[np.argsort(submit.seconds[order], kind="stable")]
+    origin = None
+    if submit.offsets is not None:
+        origin = isoformat(submit.seconds[order[0]], submit.offsets[order[0]])
+        values["submit_time"] = (submit.seconds - submit.seconds[order[0]]).round(6)
+    frame = pd.DataFrame({name: values[name] for name in COLUMNS if name in values}, copy=False)
+    rows = None if np.array_equal(order, np.arange(len(frame))) else order
+    if rows is not None:
+        frame = frame.take(rows).reset_index(drop=True)
+    extras = extra_columns(mapper, rows)
+    return (pd.concat([frame, extras], axis=1) if len(extras.columns) else frame), origin
+
+
+def _take_the_rest(mapper: ColumnMapper) -> None:
+    """Same-named columns map directly."""
+    for name in COLUMNS:
+        if not mapper.settled(name) and mapper.table.find(name) not in mapper.used:
+            mapper.take(name, name)
+    if "duration" not in mapper.values and mapper.table.find("end_time"):
+        mapper.take("start_time", "start_time")
+        mapper.take("end_time", "end_time")
+    mapper.follow_start_and_end()
+    for name in ("submit_time", "num_gpu"):
+        if name not in mapper.origins:
+            raise mapper.missing(name)
+    if not {"duration", "steps", "steps_per_epoch"} & mapper.values.keys():
+        raise mapper.missing("duration")
+
+
+def _fill_defaults(mapper: ColumnMapper) -> None:
+    values, count = mapper.values, len(mapper.table)
+    values["submit_time"] = mapper.times["submit_time"].seconds
+    values.setdefault("duration", np.full(count, np.nan))
+    if "user" not in values:
+        values["user"] = pd.Series("", range(count), dtype="str")
+    ids = values.get("job_id")
+    if ids is None or (_whole_ids(mapper) is None and (ids == "").any()):
+        numbers = pd.Series(np.arange(1, count + 1)).astype("str")
+        values["job_id"] = numbers if ids is None else ids.mask(ids == "", numbers)
+    for name in ("num_cpu", "mem_gb"):
+        given = values.get(name, np.zeros(count))
+        values[name] = np.where(np.isnan(given), 0.0, given)
+    if "epochs" in values and "steps_per_epoch" in values:
+        with np.errstate(over="ignore"):
+            steps = np.ceil((values["epochs"] * values["steps_per_epoch"]).round(6))
+        values["steps"] = np.where(
+            np.isnan(_column(mapper, "steps")), steps, _column(mapper, "steps")
+        )
+        mapper.origins.setdefault("steps", "epochs x steps_per_epoch")
+
+
+def _column(mapper: ColumnMapper, name: str) -> Floats:
+    values: Floats = mapper.values.get(name, np.broadcast_to(np.nan, len(mapper.table)))
+    return values
+
+
+def _check_values(mapper: ColumnMapper) -> None:
+    for name in ("submit_time", "num_gpu"):
+        mapper.fault(np.isnan(mapper.values[name]), name, "is required")
+    timeless = np.isnan(mapper.values["duration"]) & np.isnan(_column(mapper, "steps"))
+    unless = " in a row without steps" if "steps" in mapper.values else ""
+    mapper.fault(timeless, "duration", f"is required{unless}")
+    dated = mapper.times["submit_time"].offsets is not None
+    for name, column in COLUMNS.items():
+        if (
+            column.kind != "text"
+            and name in mapper.values
+            and not (name == "submit_time" and dated)
+        ):
+            _check_bounds(mapper, name, column)
+
+
+def _check_bounds(mapper: ColumnMapper, name: str, column: ColumnSpec) -> None:
+    values = mapper.values[name]
+    least = "above 0" if 0 < column.least < 1 else f"{column.least:,} or more"
+    mapper.fault(values < column.least, name, f"must be {least}")
+    most = f"must be at most {column.most:,}"
+    if column.most == MAX_SECONDS and isinstance(origin := mapper.origins.get(name), Origin):
+        most += f" seconds. Give any other unit as in --column '{name}={origin.column}:ms'"
+    mapper.fault(values > column.most, name, most)
+    if column.whole:
+        mapper.fault(values > np.floor(values), name, "must be a whole number")
+
+
+def _check_training(mapper: ColumnMapper) -> None:
+    if "steps" not in mapper.values:
+        return
+
+    def given(name: str) -> Mask:
+        return ~np.isnan(_column(mapper, name))
+
+    costed = given("forward") | given("params_b") | (given("layers") & given("hidden"))
+    mapper.fault(
+        given("steps") & ~costed,
+        "steps",
+        "the row needs forward, params_b, or layers and hidden to time a step. "
+        "To replay durations instead, pass --column steps=",
+    )
+    stages, gpus = _column(mapper, "stages"), mapper.values["num_gpu"]
+    uneven = given("steps") & (stages > 1)
+    with np.errstate(invalid="ignore"):
+        uneven[uneven] = (gpus[uneven] % stages[uneven] != 0) | (gpus[uneven] == 0)
+    mapper.fault(uneven, "stages", "must divide num_gpu")
+
+
+def _whole_ids(mapper: ColumnMapper) -> pd.Series | None:
+    """The job ids as numbers, if the table has them so: those are far quicker to compare."""
+    origin = mapper.origins.get("job_id")
+    ids = mapper.table.frame[origin.column] if isinstance(origin, Origin) else None
+    return ids if ids is not None and ids.dtype == np.int64 else None
+
+
+def _check_ids(mapper: ColumnMapper) -> None:
+    if "job_id" not in mapper.origins:
+        return
+    ids, sound = mapper.values["job_id"], mapper.kept & ~mapper.table.faulty()
+    keys = ids if (numbers := _whole_ids(mapper)) is None else numbers
+    if pd.Index(keys := keys if sound.all() else keys[sound]).is_unique:
+        return
+    repeated = np.zeros(len(ids), dtype=bool)
+    repeated[sound] = keys.duplicated()
+    first = int(np.argmax(sound & (ids == ids.iloc[int(np.argmax(repeated))])))
+    table = mapper.table
+    rule = (
+        f"is repeated from {table.line_word} {table.lines[first]}. "
+        "To number the jobs afresh, pass --column job_id="
+    )
+    table.fault(repeated, "job_id", rule, ids)
+
+
+def _settle_faults(mapper: ColumnMapper, skip_invalid: bool) -> None:
+    """Stop at a malformed row or leave it out, and make sure that a job remains."""
+    table = mapper.table
+    sound = mapper.kept & ~table.faulty()
+    if not sound.any():
+        table.check(among=mapper.kept)
+        left_out = {**mapper.skipped, **mapper.not_jobs}
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in left_out.items())
+        raise InputError(
+            f"{table.name} has no job to replay: "
+            f"{f'every row is left out ({causes})' if causes else 'it has no rows'}. "
+            "Check the export that made it."
+        )
+    if not skip_invalid:
+        table.check(", or pass --skip-invalid to leave malformed rows out", mapper.kept)
+    mapper.skip(~sound, MALFORMED)
+    if table.broken:
+        mapper.skipped[MALFORMED] = mapper.skipped.get(MALFORMED, 0) + len(table.broken)
+
+
+def extra_columns(mapper: ColumnMapper, rows: NDArray[np.intp] | None) -> pd.DataFrame:
+    """The columns that no reader used, for these `rows` or all."""
+    table = mapper.table
+    columns = {it: _localised(table, it) for it in table.frame.columns if it not in mapper.used}
+    extras = {}
+    for name, cells in (columns | mapper.extras).items():
+        # A column that --column or the format displaced must not pass for the canonical one.
+        while key(table.twins.get(name, name)) in _CANONICAL or name in extras:
+            name = f"source_{name}"
+        column = pd.Series(cells)
+        extras[name] = _typed(column if rows is None else column.take(rows).reset_index(drop=True))
+    return pd.DataFrame(extras, copy=False)
+
+
+def _all_match(cells: pd.Series, pattern: str) -> bool:
+    return bool(matches(cells.iloc[:20], pattern).all() and matches(cells, pattern).all())
+
+
+def _localised(table: InputTable, name: str) -> Any:
+    """A column as numbers, if it holds only numbers that may have decimal commas."""
+    cells = table.frame[name]
+    if (table.delimiter != "," or table.decimal == ",") and cells.dtype == "str":
+        text = table.text(name)
+        if _all_match(text, _LOCAL_NUMBER) and not matches(text, "-?[0-9]*").all():
+            trial = replace(table, faults=[])
+            numbers = trial.numbers(name)
+            return cells if trial.faults else numbers
+    return cells
+
+
+def _typed(cells: pd.Series) -> pd.Series:
+    """Whole numbers, floats, booleans or text."""
+    if cells.dtype == bool:
+        return cells
+    if cells.dtype.kind == "m":
+        cells = cells.dt.total_seconds()
+    kind = cells.dtype.kind
+    if kind != "f" and (kind not in "iu" or (cells.astype(float).abs() >= 1e15).any()):
+        cells = as_text(cells)
+        if _all_match(cells, "True|False"):
+            return cells == "True"
+        if not _all_match(cells, _NUMBER):
+            return cells
+        cells = cells.mask(cells == "")
+    values = cells.astype(float).to_numpy()
+    if np.isnan(values).all():
+        return pd.Series("", cells.index, dtype="str")
+    whole = (np.abs(values) < 1e15).all() and (values == np.rint(values)).all()
+    return pd.Series(values.astype(np.int64) if whole else values)
+
+
+def unit_warnings(frame: pd.DataFrame, origins: Mapping[str, Origin | str]) -> list[str]:
+    """A sentence for each likely mistake. A column whose unit was given is taken at its word."""
+    warnings = []
+    for name, suspect in (("num_gpu", _gpus), ("duration", _durations), ("submit_time", _submits)):
+        origin = origins.get(name)
+        if isinstance(origin, Origin) and not origin.unit:
+            values = frame[name].to_numpy()
+            if (values > 0).any() and (found := suspect(values[values > 0])):
+                reason, meaning, unit = found
+                warnings.append(
+                    f"{origin.column} may be in {meaning}: {reason}. "
+                    f"If so, pass --column '{name}={origin.column}:{unit}'."
+                )
+    return warnings
+
+
+def _gpus(values: Floats) -> tuple[str, str, str] | None:
+    if np.mean(values >= 25) < 0.5 or np.mean(values % 5 == 0) < 0.9:
+        return None
+    reason = f"the median job asks for {np.median(values):,g} GPUs"
+    if np.median(values) >= 250 and np.any(values == 1000) and not np.mean(values == 100) > 0.1:
+        return reason, "thousandths of a GPU", "milli"
+    return reason, "hundredths of a GPU", "percent"
+
+
+def _durations(values: Floats) -> tuple[str, str, str] | None:
+    if _in_thousands(values):
+        return "every value is a multiple of 1,000", "milliseconds", "ms"
+    for share, least in ((0.5, 7 * DAY), (0.02, 180 * DAY)):
+        if np.mean(values > least) >= share and len(values) >= _ENOUGH:
+            reason = f"{np.mean(values > least):.0%} of the jobs run for over {least // DAY} days"
+            return reason, "milliseconds", "ms"
+    return None
+
+
+def _submits(values: Floats) -> tuple[str, str, str] | None:
+    span = values[-1] - values[0]
+    if span > 10 * 365 * DAY:
+        return f"the trace spans {format_duration(span)}", "milliseconds", "ms"
+    if _in_thousands(values) and np.mean(values % 10_000 == 0) < 0.9:
+        return "every value is a multiple of 1,000", "milliseconds", "ms"
+    if 36_000 < values[0] <= values[-1] < 55_000 and span < 2000 and np.any(values % 1):
+        return "every value is like a spreadsheet's date", "days", "d"
+    return None
+
+
+def _in_thousands(values: Floats) -> bool:
+    return (
+        not np.any(values[:100] % 1000)
+        and not np.any(values % 1000)
+        and len(np.unique(values)) >= _ENOUGH
+    )
