@@ -163,14 +163,19 @@ class FreeNodes(Capacity):
             ids = min(fitting)[1] if fitting else free & -free
         elif gpu != free.bit_count() * UNIT:
             ids = lowest(free, gpu // UNIT)
-        piece = (node, ids, gpu, mem, cpu)
         self._shift(node, ids, -gpu, -mem, -cpu)
-        return piece
+        return node, ids, gpu, mem, cpu
 
     def take(self, allocation: Allocation) -> None:
         self._apply(allocation, -1)
 
     def release(self, allocation: Allocation) -> None:
+        if len(allocation) == 1:  # as for most jobs
+            node, ids, gpu, mem, cpu = allocation[0]
+            if ids != CLOSED:
+                self._shift(node, ids, gpu, mem, cpu)
+                self.freed |= 1 << node
+                return
         self.freed |= self._apply(allocation, 1)
 
     def _apply(self, allocation: Allocation, sign: int) -> int:
@@ -189,7 +194,7 @@ class FreeNodes(Capacity):
             else:
                 self._shift(node, ids, sign * gpu, sign * mem, sign * cpu)
         if whole:
-            self.by_gpu.move(whole, *(0, widest)[::sign])
+            self.by_gpu.move(whole, *((0, widest) if sign > 0 else (widest, 0)))
             self.free_gpu += sign * widest * (whole & self.open).bit_count()
         return whole | others
 
@@ -328,13 +333,20 @@ class Nodes(FreeNodes):
                 room.append((cpu, mem))
         return room
 
-    def gained(self, nodes: int) -> Resources:
+    def gained(self, nodes: int) -> tuple[int, int, int]:
         freed = self.freed & nodes
-        if (count := freed.bit_count()) == 1:
-            return self.free(freed.bit_length() - 1)
-        if count > _FEW_NODES:
+        if freed.bit_count() > _FEW_NODES:
             return _PLENTY
-        return Resources(*map(max, zip(*map(self.free, members(freed)), strict=True)))
+        gpu = mem = cpu = 0
+        while freed:  # written out, since nearly every pass asks
+            freed ^= 1 << (node := freed.bit_length() - 1)
+            if self.gpu[node] > gpu:
+                gpu = self.gpu[node]
+            if self.mem[node] > mem:
+                mem = self.mem[node]
+            if self.cpu[node] > cpu:
+                cpu = self.cpu[node]
+        return gpu, mem, cpu
 
     def expect(self, demand: Demand) -> None:
         if nodes := self._with_gpus(demand.least.gpu, demand.allowed & ~self.freed):

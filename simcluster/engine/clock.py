@@ -30,20 +30,26 @@ class PhasedTimeout(Event):
         self.env, self.callbacks, self._ok, self._value = env, [], True, value
 
 
-class Wakeup(PhasedTimeout):
-    """Calls for one pass later in this instant, however many things call for it."""
+class Wakeup:
+    """Set `requested` to have one pass later in this instant, however many things call for it."""
 
-    _requested = False
+    def __init__(self, env: Environment) -> None:
+        self.requested = False
+        self._env = env
+        self._event: Event | None = None  # needed only where other events share the instant
 
-    def request(self) -> None:
-        if not self._requested:
-            self._requested = True
-            self.env.schedule(self, Phase.PASS)
+    def is_due(self) -> bool:
+        """Whether all that must come before a requested pass has happened."""
+        if self._event:
+            return self._event.processed
+        if self._env.peek() > self._env.now:
+            return True
+        self._event = PhasedTimeout(self._env)
+        self._env.schedule(self._event, Phase.PASS)
+        return False
 
     def reset(self) -> None:
-        """Make it ready for the next request. One event serves a whole run, to save making more."""
-        self._requested = False
-        self.callbacks = []
+        self.requested, self._event = False, None
 
 
 class Clock:

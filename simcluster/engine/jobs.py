@@ -56,7 +56,7 @@ class Jobs:
             for name in ("on_submit", "on_start", "on_stop")
         )
         self._learns = scheduler.needs_history or bool(estimator and estimator.needs_history)
-        self._demands_outdated = False
+        self.demands_outdated = False  # a node or a reservation has gone for good
         self.timeouts = Timeouts(self, state, cluster, wakeup)
         self.waiting: dict[Job, None] = {}
         self.starts = 0
@@ -76,7 +76,7 @@ class Jobs:
                 env.schedule(timeout, Phase.ARRIVALS, submit - max(now, 0))
                 yield timeout
                 now = submit
-                self._wakeup.request()
+                self._wakeup.requested = True
             demand = verdicts.get(request)
             if runtime < 0 or not isinstance(demand, Demand):
                 if (admitted := self._admit(row)) is None:
@@ -110,15 +110,14 @@ class Jobs:
 
     def review_demands(self) -> None:
         """Move each waiting job whose demand is out of date, or find it infeasible."""
-        if self._demands_outdated:
-            self._demands_outdated = False
-            for job in self._waiting_by_queue():
-                new, old = self._admission.judge(job.index), job.demand
-                if isinstance(new, str):
-                    self.turn_away(job, "infeasible", new, self._clock.now)
-                elif (new.queue, new.bundles, new.fewest) != (old.queue, old.bundles, old.fewest):
-                    self._withdraw(job)
-                    self._requeue(job)
+        self.demands_outdated = False
+        for job in self._waiting_by_queue():
+            new, old = self._admission.judge(job.index), job.demand
+            if isinstance(new, str):
+                self.turn_away(job, "infeasible", new, self._clock.now)
+            elif (new.queue, new.bundles, new.fewest) != (old.queue, old.bundles, old.fewest):
+                self._withdraw(job)
+                self._requeue(job)
 
     def turn_away(self, job: Job, outcome: str, cause: str, time: int) -> None:
         """End a waiting job's wait."""
@@ -179,11 +178,12 @@ class Jobs:
         state.queues[job.demand.queue].capacity.release(attempt.allocation)
         if self._learns:
             state.history.learn(job.user, job.group, attempt.runtime / SECOND)
-        self._stop(attempt, "completed", attempt.end)
+        self._stop(attempt, "completed")
         if attempt.timing or job.progress or self._checkpoints.periodic:
-            self._records.spent(attempt, self._checkpoints.spent(attempt, attempt.end, warned=True))
+            spent = self._checkpoints.spent(attempt, attempt.end, warned=True)
+            self._records.stopped(attempt, attempt.end, spent)
         if self.waiting or self._cluster.awaits_room:
-            self._wakeup.request()
+            self._wakeup.requested = True
         self.open -= 1
 
     def evict(self, attempt: Attempt, reason: Reason) -> None:
@@ -193,8 +193,8 @@ class Jobs:
             self._state.capacity_for(job).release(attempt.allocation)
         spent = self._checkpoints.spent(attempt, now, warned)
         observed = self._estimator.observed_runtime(attempt) if self._estimator else None
-        self._stop(attempt, reason, now)
-        self._records.spent(attempt, spent)
+        self._stop(attempt, reason)
+        self._records.stopped(attempt, now, spent)
         job.progress = progress = _carried(attempt, spent, now)
         progress.preemptions += reason == "preempted"
         progress.owes_checkpoint = warned and self._checkpoints.on_evict
@@ -203,12 +203,11 @@ class Jobs:
             self._give_up(job.index, "abandoned", "", attempt.runtime)
         else:
             self._requeue(job)
-        self._wakeup.request()
+        self._wakeup.requested = True
 
-    def _stop(self, attempt: Attempt, reason: Reason, now: int) -> None:
+    def _stop(self, attempt: Attempt, reason: Reason) -> None:
         attempt.reason = reason
         del self._state.running[attempt]
-        self._records.stopped(attempt, now)
         self._scheduler.stopped(attempt)
         if self._on_stop:
             self._on_stop(attempt)
@@ -232,15 +231,15 @@ class Jobs:
 
     def node_gone(self, node: Node) -> None:
         self._admission.node_gone(node.plan)
-        self._demands_outdated = True
+        self.demands_outdated = True
 
     def reservation_over(self, name: str) -> None:
         self._admission.reservation_over(name)
-        self._demands_outdated = True
+        self.demands_outdated = True
 
     def cluster_changed(self) -> None:
         self._scheduler.cluster_changed()
-        self._wakeup.request()
+        self._wakeup.requested = True
 
     def _vacate(self, capacity: Capacity, nodes: Container[int], reason: Reason) -> None:
         for attempt in self._running_on(capacity):
@@ -289,7 +288,7 @@ class Timeouts:
 
     def _last_pass(self, job: Job) -> None:
         if self._never_started(job):
-            self._wakeup.request()
+            self._wakeup.requested = True
             if not self._expiring:
                 self._clock.call_at(self._clock.now, Phase.TIMEOUTS, self._expire)
             self._expiring.append(job)
@@ -297,7 +296,7 @@ class Timeouts:
     def _expire(self) -> None:
         for job in filter(self._never_started, self._expiring):
             self._jobs.turn_away(job, "timed_out", "max_wait", self._clock.now)
-            self._wakeup.request()
+            self._wakeup.requested = True
         self._expiring.clear()
 
     def _stalled(self, starts: int) -> None:

@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Iterator
 from copy import copy
-from itertools import chain
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -65,18 +64,18 @@ class Records:
         self._job.append(attempt.job.index)
         self._queue.append(attempt.job.demand.queue)
         self._start.append(attempt.start)
-        self._end.append(0)
+        self._end.append(attempt.end)
         self._runtime.append(attempt.runtime)
-        self._piece_counts.append(count := len(allocation))
-        self._pieces += allocation[0] if count == 1 else chain.from_iterable(allocation)
+        self._piece_counts.append(len(allocation))
+        pieces = self._pieces
+        for piece in allocation:
+            pieces += piece
 
-    def stopped(self, attempt: Attempt, now: int) -> None:
+    def stopped(self, attempt: Attempt, now: int, spent: Spent) -> None:
+        """Say where an attempt's time went. Without this, it computed until its planned end."""
         self._end[attempt.number] = now
         if self.progress_log:
             self.progress_log.add(attempt, now)
-
-    def spent(self, attempt: Attempt, spent: Spent) -> None:
-        """Say where the time of a stopped attempt went. Without this, all of it was kept."""
         bubble = evaluation = 0.0
         if (timing := attempt.timing) and timing.seconds:
             if timing.eval_every:

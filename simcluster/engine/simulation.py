@@ -153,17 +153,18 @@ class Simulation:
                 self.decide()
                 if on_progress and not self.state.passes % _REPORT_EVERY:
                     on_progress(len(self._submits) - self._jobs.open)
-        if on_progress:
-            on_progress(len(self._submits))
-        return self.result()
+            if on_progress:
+                on_progress(len(self._submits))
+            return self.result()
 
     def advance(self) -> bool:
         """Play on until the scheduler has to decide. False once every job has an outcome."""
         jobs, wakeup, step = self._jobs, self._wakeup, self.clock.env.step
         try:
             while jobs.open:
-                step()
-                if wakeup.callbacks is None and self._prepare_pass():  # it has been processed
+                if not (wakeup.requested and wakeup.is_due()):
+                    step()
+                elif self._prepare_pass():
                     return True
         except EmptySchedule:
             # The clock has run on through the timeouts of evicted jobs, which count for nothing.
@@ -175,12 +176,12 @@ class Simulation:
         """Ask the scheduler, and do what it says."""
         jobs, now = self._jobs, self._last_wakeup
         self.state.passes += 1
-        starts, preemptions, wake_at = self._scheduler.schedule(now)
-        for attempt in preemptions:
+        decisions = self._scheduler.schedule(now)
+        for attempt in decisions.preemptions:
             jobs.evict(attempt, "preempted")
-        for attempt in starts:
+        for attempt in decisions.starts:
             jobs.start(attempt)
-        if wake_at != self._wake_at:
+        if (wake_at := decisions.wake_at) != self._wake_at:
             self._wake_at = wake_at
             if wake_at is not None:
                 if wake_at <= now:
@@ -219,7 +220,8 @@ class Simulation:
     def _prepare_pass(self) -> bool:
         """Do what must come before a pass, and say whether the scheduler is up to make one."""
         self._last_wakeup = self.clock.now
-        self._jobs.review_demands()
+        if self._jobs.demands_outdated:
+            self._jobs.review_demands()
         if self._cluster.awaits_room and self._cluster.before_pass():
             self._scheduler.cluster_changed()
         self._wakeup.reset()
@@ -229,7 +231,7 @@ class Simulation:
 
     def _wake(self, time: int) -> None:
         if time == self._wake_at:
-            self._wakeup.request()
+            self._wakeup.requested = True
 
     def _watch_for_stall(self) -> None:
         if self._jobs.timeouts.stall and not self.state.running:

@@ -46,11 +46,13 @@ class Dispatcher:
         if len(arrived) == 1 and self.unopposed() and self.start(arrived[0]):
             arrived.clear()
         else:
-            self.queue.catch_up()
+            if self.policy.takes_turns:
+                self.queue.catch_up()
             if self.forecast:
                 for attempt, until in self.forecast.revisions(now):
                     self._move_end(self.forecast, attempt, until)
-            self._enqueue()
+            if arrived:
+                self._enqueue()
             self.walk()
             self.joined.clear()
         self.due = self.freed = False
@@ -147,15 +149,26 @@ class Greedy(Dispatcher):
         return not self.freed or not self.queue.within(self.capacity.free_gpu)
 
     def walk(self) -> None:
-        queue, bucket_of = self.queue, self.queue.bucket_of
+        queue = self.queue
         # Under preemption or limits, a job can come to start with no change on any node.
         settles = not (self.preemptor or self.limits)
         buckets = queue.buckets if self.preemptor else queue.within(self.capacity.free_gpu)
-        if settles:
+        if settles and buckets:
             buckets = self._may_fit(buckets)
-        heads = [entry for bucket in buckets if (entry := self._first(bucket))]
+        if buckets:
+            self._start_from(buckets, settles)
+        if settles:
+            self.capacity.settle(self.nodes)
+
+    def _start_from(self, buckets: list[Bucket], settles: bool) -> None:
+        if len(buckets) == 1:  # as in most passes, and then no heap is needed
+            entry = self._first(buckets[0])
+            while entry:
+                entry = self._try(entry)
+            return
+        heads = list(filter(None, map(self._first, buckets)))
         heapify(heads)
-        starts = len(self.starts)
+        starts, bucket_of = len(self.starts), self.queue.bucket_of
         while heads:
             if following := self._try(heads[0]):
                 heapreplace(heads, following)
@@ -164,13 +177,11 @@ class Greedy(Dispatcher):
             if settles and len(heads) > _FEW_BUCKETS and starts != (starts := len(self.starts)):
                 left = set(self._may_fit([bucket_of[entry.job] for entry in heads]))
                 heads = sorted(entry for entry in heads if bucket_of[entry.job] in left)
-        if settles:
-            self.capacity.settle(self.nodes)
 
     def _may_fit(self, buckets: list[Bucket]) -> list[Bucket]:
         """Those that have new jobs, or that the room made since the last pass could help."""
         joined = self.joined
-        if not (self.freed and buckets):
+        if not self.freed:
             return [bucket for bucket in buckets if bucket in joined]
         gpu, mem, cpu = self.capacity.gained(self.nodes)
         return [
@@ -191,7 +202,7 @@ class Greedy(Dispatcher):
         if self.limits and self.limits.hold(job):
             return None
         bucket = self.queue.bucket_of[job]
-        started = self.start_or_preempt(job, entry.key)
+        started = self.start_or_preempt(job, entry.key) if self.preemptor else self.start(job)
         if not bucket.count or not (self.preemptor or bucket.gpu <= self.capacity.free_gpu):
             return None
         if not bucket.mixed:

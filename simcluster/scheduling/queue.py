@@ -8,7 +8,7 @@ from heapq import heapify, heappop, heappush
 from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 from simcluster.core.job import Job
-from simcluster.core.resources import Allocation, Demand, Hold, HoldListener, Resources
+from simcluster.core.resources import Allocation, Demand, Hold, HoldListener
 from simcluster.scheduling.estimators import Estimator
 from simcluster.scheduling.policies import Policy
 from simcluster.scheduling.sorted_jobs import Entry, FitFilter, Room, SortedJobs
@@ -40,8 +40,8 @@ class IndexedCapacity(Protocol):
     def room(self, demand: Demand) -> Room:
         """Bounds on the smallest bundle of any waiting demand of this family that now fits."""
 
-    def gained(self, nodes: int) -> Resources:
-        """A bound on the smallest bundle of any demand that has come to fit since `settle`."""
+    def gained(self, nodes: int) -> tuple[int, int, int]:
+        """Bounds on the `least` of any demand that has come to fit since `settle`."""
 
     def expect(self, demand: Demand) -> None:
         """Note a newly waiting demand, so that `room` covers it."""

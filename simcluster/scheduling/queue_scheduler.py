@@ -18,6 +18,7 @@ from simcluster.scheduling.scheduler import Decisions, Scheduler
 from simcluster.scheduling.state import ReplayState
 
 DISPATCHES: dict[str, type[Dispatcher]] = {"greedy": Greedy, "strict": Strict, "easy": Easy}
+_NOTHING = Decisions()
 
 
 class QueueScheduler(Scheduler):
@@ -46,6 +47,7 @@ class QueueScheduler(Scheduler):
         self._on_submit, self._on_start, self._on_stop = (
             hook(policy, name) for name in ("on_submit", "on_start", "on_stop")
         )
+        self._follows_starts = bool(self._on_start or self._dependencies or self._preempts)
         self._newest = -1  # the row of the latest job to arrive
         self._deadlines: list[tuple[float, int, Job]] = []  # heaps, by time and row
         self._rank_changes: list[tuple[int, int, int, Attempt]] = []
@@ -92,7 +94,9 @@ class QueueScheduler(Scheduler):
                 dispatcher.arrived or dispatcher.queue.buckets
             ):
                 dispatcher.run_pass(now, starts, victims)
-        for attempt in starts:
+        if not (starts or self._preempts):
+            return _NOTHING
+        for attempt in starts if self._follows_starts else ():
             if self._on_start:
                 self._on_start(attempt)
             if self._dependencies:

@@ -1,13 +1,15 @@
 """The seam between the engine and a scheduler. Neither knows any more of the other than this."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 from simcluster.core.job import Attempt, Job
 from simcluster.scheduling.estimators import Estimator
 
 
-class Decisions(NamedTuple):
+@dataclass(slots=True)
+class Decisions:
     """What a scheduler has decided. The engine evicts the victims, and then starts the jobs."""
 
     starts: Sequence[Attempt] = ()

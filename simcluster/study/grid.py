@@ -41,7 +41,7 @@ class Configuration:
 
     @cached_property
     def name(self) -> str:
-        """A slug and a hash. It rests on nothing else in the grid, which can thus grow."""
+        """A slug and a hash. No other configuration has a part in it, so a grid can grow."""
         fields = Settings.model_fields
         changed = {
             name: value
@@ -90,7 +90,7 @@ class Grid:
         return cls(tuple(configurations), tuple(name for name, it in values.items() if len(it) > 1))
 
     def find(self, wanted: Sequence[str]) -> Configuration:
-        """The first configuration that has all the `wanted` values, each `fifo` or `policy=fifo`."""
+        """The first configuration with all the `wanted` values, each `fifo` or `policy=fifo`."""
         configurations = list(self.configurations)
         for text in wanted:
             matching = [

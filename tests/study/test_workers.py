@@ -211,3 +211,21 @@ def test_the_parent_keeps_no_run_in_memory():
 
     trace = busy_trace(5000)
     assert peak(10) - peak(2) < 8 * 5000 * 16  # even a JCT and a wait per job would be too much
+
+
+def test_ctrl_c_at_a_terminal_is_quiet_while_the_workers_start(home):
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen([*COMMAND, *SWEEP], cwd=home, **options) as process:
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        wait_until(lambda: len(children.read_text().split()) >= 4)  # with loky's two trackers
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.wait(30), process.stderr.read()) == (130, b"")
+
+
+def test_a_study_runs_inside_a_daemon_process(home):
+    script = (
+        "import multiprocessing, simcluster as sc\n"
+        "def work(_): return len(sc.sweep('study.toml', seed=1, workers=2).summary)\n"
+        "assert multiprocessing.get_context('fork').Pool(1).map(work, [0]) == [3]"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=home, check=True, timeout=120)

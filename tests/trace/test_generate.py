@@ -90,7 +90,7 @@ def test_a_training_row_s_duration_is_its_1f1b_runtime_on_one_node():
     assert len(training) > 20
     for row, job in training.iterrows():
         layout = ((0, int(job["num_gpu"])),)
-        assert runtimes.pace(row, layout, None, layout).runtime == pytest.approx(job["duration"])
+        assert runtimes.runtime(row, layout, None, layout).seconds == pytest.approx(job["duration"])
 
 
 def test_a_cluster_without_gpus_is_refused():

@@ -216,3 +216,10 @@ def test_a_type_that_changes_late_in_a_long_file_changes_no_earlier_cell(read, m
         ("2", "08", 0, 2, 1),
         ("x", "bob", 0, 3600, 0.5),
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_table_of_mostly_digits_keeps_its_byte_order_without_a_bom(read, encoding):
+    """This is why pyproject.toml bounds chardet's version."""
+    text = HEADER + "".join(f"{at},Zoë,{at * 1009},{at * 917},8\n" for at in range(200))
+    assert rows(read(text.encode(encoding)), "user", "duration")[-1] == ("Zoë", 199 * 917)
