@@ -81,7 +81,7 @@ def _explain(error: "CycloptsError", command: "App", arguments: list[str]) -> st
     from simcluster.core.errors import nearest
 
     options = command.assemble_argument_collection() if command.default_command else ()
-    known = [name for it in options for name in it.names]
+    known = [name for option in options for name in option.names]
     known = [name for name in (*known, "--help", "--version") if name.startswith("--")]
     for option in (it.partition("=")[0] for it in takewhile("--".__ne__, arguments)):
         if option.startswith("--") and option not in known:

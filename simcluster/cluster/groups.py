@@ -106,9 +106,9 @@ class Groups:
         bundles = tally(group.bundles[index] for index in missing)
         # A spread group keeps clear of its other bundles: if it must, or else if it can.
         elsewhere = ~mask_of(map(group.node_of, group.placed))
-        choices = [elsewhere] * group.strategy.emptiest + [ANYWHERE] * (
-            not group.strategy.one_per_node
-        )
+        choices = [elsewhere] if group.strategy.emptiest else []
+        if not group.strategy.one_per_node:
+            choices.append(ANYWHERE)
         for allowed in choices:
             demand = Demand(bundles, group.strategy, allowed, itemized=True)
             if (allocation := self.capacity.place(demand)) is not None:

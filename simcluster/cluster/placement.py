@@ -256,7 +256,7 @@ class NodeView:
 
     def fits(self, *bundles: Amounts) -> bool:
         """Whether these bundles of the job fit here together."""
-        pieces = _assign(self._nodes, [(self.number, self._sizes[it]) for it in bundles])
+        pieces = _assign(self._nodes, [(self.number, self._sizes[bundle]) for bundle in bundles])
         self._nodes.release(pieces)
         return len(pieces) == len(bundles)
 

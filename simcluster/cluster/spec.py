@@ -219,7 +219,9 @@ class ClusterSpec(SpecTable):
 
     @property
     def total_gpus(self) -> float:
-        return self.pool.gpus if self.pool else sum(it.count * it.gpus for it in self.nodes)
+        return (
+            self.pool.gpus if self.pool else sum(group.count * group.gpus for group in self.nodes)
+        )
 
     @property
     def period(self) -> float | None:
@@ -254,7 +256,7 @@ class ClusterSpec(SpecTable):
         return ClusterSpec.of(fields)
 
     def _growing(self, group: str | None) -> int:
-        names = [it.name for it in self.nodes]
+        names = [group.name for group in self.nodes]
         if self.node_names:
             raise InputError("a list of named nodes cannot grow. Give [[nodes]] groups instead.")
         if group is None and len(names) > 1:

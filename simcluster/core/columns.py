@@ -84,7 +84,9 @@ def key(name: str) -> str:
 def spelling(trace: pd.DataFrame, name: str) -> str | None:
     """The trace's own name for a column, whatever the case, spaces and punctuation."""
     return (
-        name if name in trace else next((it for it in trace.columns if key(it) == key(name)), None)
+        name
+        if name in trace
+        else next((column for column in trace.columns if key(column) == key(name)), None)
     )
 
 

@@ -101,7 +101,9 @@ def _table_at(model: type[BaseModel], steps: list[int | str]) -> type[BaseModel]
     for step in steps:
         if step in model.model_fields:
             kinds = get_args(model.model_fields[str(step)].annotation)
-            model = next(it for it in kinds if isinstance(it, type) and issubclass(it, BaseModel))
+            model = next(
+                kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)
+            )
     return model
 
 

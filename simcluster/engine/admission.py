@@ -52,9 +52,9 @@ class Requests:
     def __init__(self, trace: pd.DataFrame, spec: ClusterSpec) -> None:
         self.warnings: list[str] = []
         self._trace = trace
-        machines = [spec.pool] if spec.pool else [it for it in spec.nodes if it.count]
-        self._limits_cpu = any(it.cpus is not None for it in machines)
-        limits_mem = any(it.mem_gb is not None for it in machines)
+        machines = [spec.pool] if spec.pool else [group for group in spec.nodes if group.count]
+        self._limits_cpu = any(machine.cpus is not None for machine in machines)
+        limits_mem = any(machine.mem_gb is not None for machine in machines)
         self._gpu = trace["num_gpu"].to_numpy()
         self._mem = trace["mem_gb"].to_numpy() * limits_mem
         cut_by_cpus = (self._gpu == 0) & (self._mem > 0)
@@ -65,10 +65,11 @@ class Requests:
         self._texts = {
             "placement": self._text("placement", None if spec.nodes else "is a pool"),
             "gpu_type": self._text(
-                "gpu_type", None if any(it.type for it in machines) else "states no GPU types"
+                "gpu_type",
+                None if any(machine.type for machine in machines) else "states no GPU types",
             ),
             "vc": self._text(
-                "vc", None if any(it.vc for it in spec.nodes) else "states no partitions"
+                "vc", None if any(group.vc for group in spec.nodes) else "states no partitions"
             ),
             "reservation": self._text(
                 "reservation", None if spec.reservations else "states no reservations"

@@ -250,7 +250,7 @@ class Jobs:
 
     def _running_on(self, capacity: Capacity) -> list[Attempt]:
         queues = {at for at, it in enumerate(self._state.queues) if it.capacity is capacity}
-        return [it for it in self._state.running if it.job.demand.queue in queues]
+        return [attempt for attempt in self._state.running if attempt.job.demand.queue in queues]
 
 
 class Timeouts:
@@ -308,7 +308,11 @@ def _rows(*columns: NDArray[Any]) -> Iterator[tuple[Any, ...]]:
     """Each row's number, followed by its cells as Python numbers."""
     count = len(columns[0])
     return chain.from_iterable(
-        zip(range(at, count), *(it[at : at + _CHUNK].tolist() for it in columns), strict=False)
+        zip(
+            range(at, count),
+            *(column[at : at + _CHUNK].tolist() for column in columns),
+            strict=False,
+        )
         for at in range(0, count, _CHUNK)
     )
 

@@ -176,8 +176,10 @@ class LiveCluster:
         self._waiting: dict[Claim, None] = {}
         self._granted: dict[Claim, None] = {}
         self._paused = False
-        for it in hardware.spec.reservations:
-            self._register(hardware.reservations[it.name], it.name, it.placement)
+        for reservation in hardware.spec.reservations:
+            self._register(
+                hardware.reservations[reservation.name], reservation.name, reservation.placement
+            )
         hardware.start(_ClaimEvictor(self))
         self._serve()
 

@@ -132,7 +132,9 @@ class Cluster:
         self.names = node_names(spec)
         self.nodes = [Node(self, plan) for plan in availabilities(spec)]
         self.groups = Groups(self.capacity)
-        self.reservations = {it.name: reserved_group(spec, it) for it in spec.reservations}
+        self.reservations = {
+            reservation.name: reserved_group(spec, reservation) for reservation in spec.reservations
+        }
         self.pauses = 0  # reasons for which the scheduler is down
         self.records = [CapacityRecord(0, sum(node.plan.gpu for node in self.nodes), 0, 0)]
         self.granted: dict[Group, int] = {}  # when each group was first complete
@@ -150,7 +152,9 @@ class Cluster:
             if not reservation.start:
                 self.groups.add(self.reservations[reservation.name])
             self.clock.env.process(self._reserve(reservation))
-        for start, end in outage_spans(it for it in self.spec.outages if it.node is None):
+        for start, end in outage_spans(
+            outage for outage in self.spec.outages if outage.node is None
+        ):
             self.pauses += not start
             self.clock.env.process(self._pause(start, end))
 
@@ -256,7 +260,7 @@ class Cluster:
 
     def gpu_ticks(self, end: float) -> float:
         """The cluster's GPU time up to `end`, from its description rather than from `records`."""
-        return sum(it.plan.gpu * it.plan.time_in_cluster(end, it.left) for it in self.nodes)
+        return sum(node.plan.gpu * node.plan.time_in_cluster(end, node.left) for node in self.nodes)
 
     def _count_reserved(self) -> None:
         self._record(reserved=sum(group.gpu for group in self.reservations.values()))

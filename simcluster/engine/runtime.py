@@ -31,9 +31,11 @@ class RuntimeModel:
     def __init__(self, trace: pd.DataFrame, spec: ClusterSpec, settings: Settings) -> None:
         self.rows = RowRuntimes(trace, settings.schedule, settings.assume)
         machines = spec.machines
-        names = dict.fromkeys(it.type for it in machines if it.gpus) or {None: None}
+        names = dict.fromkeys(machine.type for machine in machines if machine.gpus) or {None: None}
         self._types = {name: spec.gpu_type(name) for name in names}
-        self._type_of = [self._types.get(it.type) if it.gpus else None for it in machines]
+        self._type_of = [
+            self._types.get(machine.type) if machine.gpus else None for machine in machines
+        ]
         self.one_type = len(self._types) == 1
         self._first = next(iter(self._types.values()))
         self._uses_gpus = trace["num_gpu"].to_numpy() > 0
@@ -44,7 +46,7 @@ class RuntimeModel:
         self.fixed = np.where(varies, -1, np.rint(seconds * SECOND).astype(np.int64))
 
     def runtime(self, row: int, layout: Layout, fewest: Layout) -> Runtime:
-        """The slowest GPU sets the pace."""
+        """The slowest GPU sets the speed."""
         if not self._uses_gpus.item(row):
             return self.rows.runtime(row, (), None, ())
         if self.one_type or not layout:

@@ -93,6 +93,11 @@ def _read_history(path: str, settings: Settings) -> Trace:
         raise InputError(f"--history: {error}") from error
 
 
+def make_scheduler(state: ReplayState) -> Scheduler:
+    """The scheduler that the settings call for. Every policy and dispatch is a part of this one."""
+    return QueueScheduler(state)
+
+
 class Simulation:
     """A replay that can be advanced one decision at a time.
 
@@ -108,7 +113,7 @@ class Simulation:
         trace: Trace,
         settings: Settings,
         inputs: Inputs,
-        make_scheduler: Callable[[ReplayState], Scheduler] = QueueScheduler,
+        make_scheduler: Callable[[ReplayState], Scheduler] = make_scheduler,
     ) -> None:
         frame, spec = trace.frame, inputs.cluster
         if spec.pool and settings.mtbf:

@@ -23,15 +23,15 @@ _READS = (
 
 def about_outcomes(state: ReplayState, records: Records, summary: dict[str, Any]) -> Iterator[str]:
     unfinished, ids = records.unfinished, state.trace["job_id"]
-    infeasible = [it for it in unfinished if it.outcome == "infeasible"]
+    infeasible = [job for job in unfinished if job.outcome == "infeasible"]
     if infeasible:
         examples = {it.cause: it.row for it in reversed(infeasible)}
         causes = "; ".join(
             f'for {count:,}, such as job "{ids.iloc[examples[cause]]}", {cause}'
-            for cause, count in Counter(it.cause for it in infeasible).most_common()
+            for cause, count in Counter(job.cause for job in infeasible).most_common()
         )
         yield f"{counted(len(infeasible), 'job')} could never be placed (infeasible): {causes}."
-    if stalled := sum(it.cause == STALLED for it in unfinished):
+    if stalled := sum(job.cause == STALLED for job in unfinished):
         yield (
             f"{counted(stalled, 'job')} timed out: nothing ran or was left to arrive, and failures "
             "or the capacity pattern never left room for a start."
@@ -85,7 +85,10 @@ def about_cluster(state: ReplayState, cluster: Cluster, ended: int) -> Iterator[
                 f"There is a limit per {column}, but the trace gives none for "
                 f"{counted(empty, 'job')}. Those all share one allowance."
             )
-    if spec.capacity and len({(it.join, it.leave) for it in spec.nodes if not it.permanent}) > 1:
+    if (
+        spec.capacity
+        and len({(group.join, group.leave) for group in spec.nodes if not group.permanent}) > 1
+    ):
         yield (
             "The capacity pattern counts nodes that have yet to join or have left, so at times "
             "it may offer fewer GPUs than it states."

@@ -127,9 +127,9 @@ def orders_possible(cells: pd.Series) -> set[Order] | None:
     shaped = cells[matches(cells, pattern)]
     days = shaped.str.replace(f"^({_YEAR_LAST}).*", r"\1", regex=True).unique().tolist()
     orders: tuple[Order, ...] = ("dmy", "mdy", "ymd")
-    valid = {it: sum(not math.isnan(_midnight(day, it)) for day in days) for it in orders}
+    valid = {order: sum(not math.isnan(_midnight(day, order)) for day in days) for order in orders}
     # A damaged cell fits no order, and must not decide for the others.
-    possible = {it for it in orders if valid[it] == max(valid.values())}
+    possible = {order for order in orders if valid[order] == max(valid.values())}
     if "dmy" in possible and all("." in day for day in days):
         return {"dmy"}  # nobody writes the month first with points
     return possible

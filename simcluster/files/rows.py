@@ -99,7 +99,7 @@ def regular_rows(
             return None
         again = _misread(body, chunks, numbers)
         columns = {
-            at: pd.concat([it.pop(at) for it in chunks], ignore_index=True)
+            at: pd.concat([chunk.pop(at) for chunk in chunks], ignore_index=True)
             for at in range(width)
             if at not in again
         }
@@ -144,8 +144,8 @@ def _iso_columns(body: bytes, delimiter: str, numbers: Collection[int], count: i
 
 def _misread(body: bytes, chunks: list[pd.DataFrame], numbers: Collection[int]) -> list[int]:
     """The columns to read again as text. pandas is much faster when left to guess the types."""
-    types = [{str(it[at].dtype) for it in chunks} for at in range(chunks[0].shape[1])]
-    dated = {at for at in numbers if all(is_datetime64_dtype(it[at]) for it in chunks)}
+    types = [{str(chunk[at].dtype) for chunk in chunks} for at in range(chunks[0].shape[1])]
+    dated = {at for at in numbers if all(is_datetime64_dtype(chunk[at]) for chunk in chunks)}
     sound = dated | {at for at in numbers if types[at] <= {"int64", "float64"}}
     if len(sound) < len(numbers) and b'"' in body:
         sound = set()  # a quoted "0,5" in one column would change what 1.234 means in another

@@ -201,9 +201,9 @@ def _open_member(
 def _choose(name: str, sizes: dict[str, int], member: str, prefer: str | None) -> str:
     if "[Content_Types].xml" in sizes or "content.xml" in sizes:
         raise InputError(f"{name} is a spreadsheet workbook. Save its sheet as CSV.")
-    names = [it for it in sizes if not Path(it).name.startswith(".")]  # macOS adds ._NAME
+    names = [size for size in sizes if not Path(size).name.startswith(".")]  # macOS adds ._NAME
     if member:
-        found = [it for it in names if f"/{it}".endswith(f"/{member}")]
+        found = [name for name in names if f"/{name}".endswith(f"/{member}")]
         found = [member] if member in found else found
     else:
         found = _preferred(names, prefer) or names

@@ -193,7 +193,8 @@ class InputTable:
             rows = np.flatnonzero(fault.rows & left)
             if len(rows):
                 value = as_text(fault.values.iloc[rows[:1]]).iloc[0]
-                value = f'"{value[:60]}{"..." * (len(value) > 60)}"' if value else "empty"
+                value = f"{value[:60]}..." if len(value) > 60 else value
+                value = f'"{value}"' if value else "empty"
                 text = f"{self.place(rows[0])}: {fault.subject} is {value}, but {fault.rule}"
                 found.append((self.lines[rows[0]] if self.broken else rows[0], text, len(rows)))
                 total += len(rows)
@@ -378,9 +379,9 @@ def from_rows(content: Content, header: Header, rows: Rows) -> InputTable:
 
 def from_frame(frame: pd.DataFrame, name: str = "the DataFrame") -> InputTable:
     """A table over a frame, which stays as it is. A row goes by its index label."""
-    named = [it for it in frame.index.names if it is not None and it not in frame.columns]
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     cells = (frame.reset_index(level=named) if named else frame).reset_index(drop=True)
-    cells, twins = _named(cells, [str(it).strip(SPACES) for it in cells.columns])
+    cells, twins = _named(cells, [str(column).strip(SPACES) for column in cells.columns])
     cells.attrs = {}
     return InputTable(name, cells, frame.index, line_word="row", twins=twins)
 
@@ -395,7 +396,7 @@ def from_parquet(content: Content) -> InputTable:
     try:
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content.data))
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        fits = sum(it.total_byte_size for it in groups) <= MAX_BYTES
+        fits = sum(group.total_byte_size for group in groups) <= MAX_BYTES
         fits = fits and file.metadata.num_rows <= MAX_LINES
         frame = file.read(use_threads=False).to_pandas(use_threads=False) if fits else None
     except (pyarrow.ArrowException, OSError, ValueError, KeyError, TypeError) as error:

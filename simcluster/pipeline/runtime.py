@@ -156,7 +156,7 @@ class RowRuntimes:
             )
         self.shaped: NDArray[np.bool_] = self._numbers >= 0
         """False where the runtime is the duration divided by the GPU's speed."""
-        self.may_refuse = any(it.shape.model for it in self._pipelines)
+        self.may_refuse = any(pipeline.shape.model for pipeline in self._pipelines)
         """Whether any row's memory is known, so that `refusal` is worth asking."""
 
     def runtime(

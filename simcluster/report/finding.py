@@ -25,7 +25,9 @@ def finding(results: Results) -> Finding:
 
 
 def _comparison(results: Results) -> Finding:
-    labels = {it.name: it.short_label for it in results.configurations}
+    labels = {
+        configuration.name: configuration.short_label for configuration in results.configurations
+    }
     table = ranked(results).assign(label=lambda it: it["name"].map(labels))
     rows: dict[str, Row] = {it["name"]: it for it in table.to_dict("records")}
     rivals = [it for it in rows.values() if it.get("baseline") not in (None, "", it["name"])]
@@ -85,14 +87,14 @@ def _over_seeds(metric: str, baseline: str, rivals: pd.DataFrame) -> Finding:
 
 def _contest(metric: str, rivals: list[Row], baseline: Row) -> Finding:
     """An oracle cannot be deployed, so it leads only where there is nothing else."""
-    best = next((it for it in rivals if not it["oracle"]), rivals[0])
+    best = next((rival for rival in rivals if not rival["oracle"]), rivals[0])
     headline = f"Against “{baseline['label']}”, {_effect(metric, best, baseline)}"
     if abs(shed := best.get("shed", 0)) > MOST_SHED:
         more = "fewer" if shed > 0 else "more"
         headline += f" for the jobs that both complete, but completes {share(abs(shed))} {more}"
     elif best.get("verdict") == TOO_CLOSE:
         headline += ", but that is too close to call"
-    details = _field([it["oracle"] for it in rivals])
+    details = _field([rival["oracle"] for rival in rivals])
     if best["left_out"]:
         details.append(f"{counted(int(best['left_out']), 'job')} completed in only one of the two.")
     if best["jobs_slower"] > 0:
@@ -154,7 +156,7 @@ def _sureness(row: Row) -> str:
 def _sizes(sizing: Sizing) -> Finding:
     targets, unit = " and ".join(sizing.targets), sizing.unit.removesuffix("s")
     answers = sizing.answers.sort_values("size", kind="stable").to_dict("records")
-    met = [it for it in answers if it["name"]]
+    met = [answer for answer in answers if answer["name"]]
     if not met:
         return f"No size that was tried meets {targets}", []
     needs = [f"{counted(int(it['size']), unit)} under “{it['series']}”" for it in met]
@@ -166,7 +168,9 @@ def _sizes(sizing: Sizing) -> Finding:
     more = [f"The search began from {counted(sizing.given, unit)}."]
     if (saved := met[-1]["gpus"] - met[0]["gpus"]) > 0:
         more.insert(0, f"That choice is worth {counted(round(saved), 'GPU')}.")
-    more += [f"No size is enough under “{it['series']}”." for it in answers if not it["name"]]
+    more += [
+        f"No size is enough under “{answer['series']}”." for answer in answers if not answer["name"]
+    ]
     if not all(it["steady"] for it in met):
         more.append("Some larger sizes miss the target: see the warnings.")
     return headline, more

@@ -62,7 +62,7 @@ def outline(results: Results) -> list[Section]:
         Section("Where the GPU time went", _LEDGER, ledgers, [ledger]),
         _over_time(results),
     ]
-    return [it for it in sections if it]
+    return [section for section in sections if section]
 
 
 def _recorded(results: Results) -> Section | None:
@@ -84,7 +84,7 @@ def _outcome(results: Results, cdfs: list[Chart]) -> Section:
     shown = featured(results, _MOST_ROWS)
     charts, own = [], [tables.summary_table(results, shown)]
     if results.sizing:
-        charts += [curve_chart(results, it) for it in results.sizing.limits]
+        charts += [curve_chart(results, metric) for metric in results.sizing.limits]
         return Section(
             "Results", "", [*charts, *cdfs], tables.sizing_tables(results, results.sizing) + own
         )
@@ -122,7 +122,7 @@ def _over_time(results: Results) -> Section:
     if timeline.run.progress is not None:
         charts.append(progress_chart(timeline.run, words))
     lead = f"These show “{shown.label}”. For another, run simcluster report on its folder in runs/."
-    return Section("Over time", lead * (len(results.configurations) > 1), charts)
+    return Section("Over time", lead if len(results.configurations) > 1 else "", charts)
 
 
 def render(results: Results, sections: Sequence[Section], pictures: Mapping[str, Path]) -> str:
@@ -140,7 +140,7 @@ def render(results: Results, sections: Sequence[Section], pictures: Mapping[str,
         headline=headline,
         details=details,
         jobs=counted(results.summary["jobs"].max(), "job"),
-        caveats=len(results.failures) + len(results.warnings) + len(results.assumptions),
+        warnings=len(results.failures) + len(results.warnings) + len(results.assumptions),
         sections=sections,
         pictures={name: b64encode(it.read_bytes()).decode() for name, it in pictures.items()},
         column=COLUMN_WIDTH,

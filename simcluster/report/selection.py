@@ -58,14 +58,18 @@ def featured(results: Results, most: int) -> list[ConfigurationSummary]:
         names = [it for it in results.sizing.answers["name"] if it]
     first = [results.baseline] if results.baseline else []
     kept = list(dict.fromkeys([*first, *names]))[:most]
-    return [it for it in results.configurations if it.name in kept]
+    return [configuration for configuration in results.configurations if configuration.name in kept]
 
 
 def as_given(results: Results, most: int) -> list[ConfigurationSummary]:
     """Those to hold against the recorded waits: in a sizing, only the given size can be real."""
     if not results.sizing:
         return featured(results, most)
-    return [it for it in results.configurations if it.values["size"] == results.sizing.given][:most]
+    return [
+        configuration
+        for configuration in results.configurations
+        if configuration.values["size"] == results.sizing.given
+    ][:most]
 
 
 def note(results: Results, shown: Sequence[ConfigurationSummary], *more: str) -> str:
@@ -73,36 +77,49 @@ def note(results: Results, shown: Sequence[ConfigurationSummary], *more: str) ->
     parts = [results.context, *more]
     if len(shown) < len(results.configurations):
         parts.append(f"{len(shown)} of {len(results.configurations):,} configurations")
-    if any(it.summary["assumptions"] for it in shown):
+    if any(configuration.summary["assumptions"] for configuration in shown):
         parts.append("assumed pipelines")
     return "; ".join(filter(None, parts))
 
 
 def own_note(results: Results, shown: ConfigurationSummary) -> str:
     """The same for a figure of one run, which has no legend to name it."""
-    assumed = "assumed pipelines" * bool(shown.summary["assumptions"])
+    assumed = "assumed pipelines" if shown.summary["assumptions"] else ""
     return "; ".join(filter(None, [shown.short_label, results.context, assumed]))
 
 
 def rows_of(table: pd.DataFrame, shown: Sequence[ConfigurationSummary]) -> pd.DataFrame:
     """A table's rows for those configurations, each led by its short label."""
-    labels = {"name": [it.name for it in shown], "label": [it.short_label for it in shown]}
+    labels = {
+        "name": [configuration.name for configuration in shown],
+        "label": [configuration.short_label for configuration in shown],
+    }
     return pd.DataFrame(labels).merge(table.drop(columns="label", errors="ignore"), on="name")
 
 
 def against(results: Results) -> str:
     """What the changes are measured against."""
-    label = next(it.short_label for it in results.configurations if it.name == results.baseline)
-    if len({it.baseline for it in results.configurations}) == 1:
+    label = next(
+        configuration.short_label
+        for configuration in results.configurations
+        if configuration.name == results.baseline
+    )
+    if len({configuration.baseline for configuration in results.configurations}) == 1:
         return label
     return f"{labels_without_seed(results)[str(results.baseline)]} under the same seed"
 
 
 def labels_without_seed(results: Results) -> dict[str, str]:
     """By name, a label that configurations share if they differ only in their seeds."""
-    axes, labels = [it for it in results.axes if it != "seed"], dict[str, str]()
-    for seed in dict.fromkeys(it.settings["seed"] for it in results.configurations):
-        own = [it for it in results.configurations if it.settings["seed"] == seed]
+    axes, labels = [axis for axis in results.axes if axis != "seed"], dict[str, str]()
+    for seed in dict.fromkeys(
+        configuration.settings["seed"] for configuration in results.configurations
+    ):
+        own = [
+            configuration
+            for configuration in results.configurations
+            if configuration.settings["seed"] == seed
+        ]
         made = unique_labels(short_label(it.text, axes, it.summary["oracle"]) for it in own)
         labels |= zip((it.name for it in own), made, strict=True)
     return labels

@@ -43,7 +43,7 @@ def summary_table(results: Results, shown: Shown) -> Table:
     more = dict.fromkeys([results.metric, "max_wait", "makespan", "utilization"])
     columns = [
         _labels(rows),
-        *(in_one_unit(capital(METRICS[it].title), rows[it], "seconds") for it in _HEADLINE),
+        *(in_one_unit(capital(METRICS[name].title), rows[name], "seconds") for name in _HEADLINE),
         *details(*(_metric(it, rows[it]) for it in more if it not in _HEADLINE)),
         *(
             in_one_unit(capital(it), rows[f"ledger_{it}"], "gpu_seconds")
@@ -121,11 +121,16 @@ def mean_wait_table(results: Results, shown: Shown, by: str) -> Table:
     groups = results.who_pays[results.who_pays["by"] == by]
     order = groups["group"].unique()
     waits = groups.groupby(["group", "name"])["mean_wait"].first().unstack()
-    waits = waits.reindex(index=order[:_MOST_GROUPS], columns=[it.name for it in shown])
+    waits = waits.reindex(
+        index=order[:_MOST_GROUPS], columns=[configuration.name for configuration in shown]
+    )
     columns = [
         texts(capital(by), waits.index),
         numbers("Jobs", groups.groupby("group")["jobs"].max().reindex(waits.index)),
-        *(numbers(it.short_label, waits[it.name], duration) for it in shown),
+        *(
+            numbers(configuration.short_label, waits[configuration.name], duration)
+            for configuration in shown
+        ),
     ]
     rest = f", the first {_MOST_GROUPS} of {len(order):,}" if len(order) > _MOST_GROUPS else ""
     return Table(f"Mean wait by {by}{rest}", columns)
@@ -150,15 +155,15 @@ def who_pays_by_group(results: Results, shown: Shown) -> list[Table]:
 def recorded_table(results: Results, shown: Shown) -> Table:
     rows = rows_of(results.recorded[results.recorded["by"] == "all"], shown)
     # The recorded waits are one row, unless the configurations measure different jobs.
-    real = rows.drop_duplicates([f"recorded_{it}_wait" for it in _RECORDED])
+    real = rows.drop_duplicates([f"recorded_{statistic}_wait" for statistic in _RECORDED])
     names = ["recorded"] if len(real) == 1 else [f"recorded, jobs of {it}" for it in real["label"]]
     columns = [
         in_one_unit(
-            capital(STATISTICS[it]),
-            [*real[f"recorded_{it}_wait"], *rows[f"simulated_{it}_wait"]],
+            capital(STATISTICS[statistic]),
+            [*real[f"recorded_{statistic}_wait"], *rows[f"simulated_{statistic}_wait"]],
             "seconds",
         )
-        for it in _RECORDED
+        for statistic in _RECORDED
     ]
     labels = texts("Configuration", [*names, *rows["label"]])
     jobs = numbers("Jobs", [*real["jobs"], *rows["jobs"]])
@@ -167,8 +172,8 @@ def recorded_table(results: Results, shown: Shown) -> Table:
 
 def recorded_by_group(results: Results, shown: Shown) -> list[Table]:
     columns: GroupColumns = {"jobs": ("Jobs", whole)} | {
-        f"{side}_{it}_wait": (f"{capital(STATISTICS[it])}, {side}", duration)
-        for it in _RECORDED
+        f"{side}_{statistic}_wait": (f"{capital(STATISTICS[statistic])}, {side}", duration)
+        for statistic in _RECORDED
         for side in ("simulated", "recorded")
     }
     rows = rows_of(results.recorded[results.recorded["by"] != "all"], shown)
@@ -177,7 +182,9 @@ def recorded_by_group(results: Results, shown: Shown) -> list[Table]:
 
 def ledger_table(results: Results, shown: Shown) -> Table:
     rows, remark = rows_of(results.summary, shown), _left_off(results, shown)
-    empty = [it for it in LEDGER_ENTRIES if it != "useful" and not rows[f"ledger_{it}"].any()]
+    empty = [
+        entry for entry in LEDGER_ENTRIES if entry != "useful" and not rows[f"ledger_{entry}"].any()
+    ]
     columns = [
         numbers(capital(it), rows[f"ledger_{it}"] / HOUR, number)
         for it in (*LEDGER_ENTRIES, "capacity")
@@ -203,7 +210,7 @@ def sizing_tables(results: Results, sizing: Sizing) -> list[Table]:
             texts("Configuration", rows["series"]),
             numbers(capital(sizing.unit), rows["size"]),
             *([] if sizing.unit == "GPUs" else [numbers("GPUs", rows["gpus"])]),
-            *(_metric(it, rows[it]) for it in sizing.limits),
+            *(_metric(metric, rows[metric]) for metric in sizing.limits),
             numbers("Not done", rows["not_done"]),
         ]
 

@@ -97,7 +97,7 @@ def as_text(table: Table) -> str:
         )
     for row in zip(*(column.cells for column in columns), strict=True):
         grid.add_row(*(Text(visible(cell.text)) for cell in row))
-    least = sum(it.width if it.numeric else _LEAST_LABEL_WIDTH for it in columns)
+    least = sum(column.width if column.numeric else _LEAST_LABEL_WIDTH for column in columns)
     console = Console(file=sys.stdout, force_jupyter=False, color_system=None)
     console.width = max(console.width, least) if sys.stdout.isatty() else _PIPE_WIDTH
     with console.capture() as capture:

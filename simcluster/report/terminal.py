@@ -69,13 +69,13 @@ def _in_parts(table: Table, repeated: int) -> list[Table]:
 
 def _assumptions(sentences: Sequence[str]) -> list[str]:
     """A block that lists what was assumed, or no block."""
-    return ["\n".join(sentence(f"Assumed: {it}") for it in sentences)] if sentences else []
+    return ["\n".join(sentence(f"Assumed: {text}") for text in sentences)] if sentences else []
 
 
 def _run_heading(run: Run) -> str:
     summary, settings = run.summary, run.settings
     policy = label(settings.policy) + (" (oracle)" if summary["oracle"] else "")
-    outcomes = [f"{summary[it]:,} {it.replace('_', ' ')}" for it in OUTCOMES]
+    outcomes = [f"{summary[outcome]:,} {outcome.replace('_', ' ')}" for outcome in OUTCOMES]
     return "\n".join(
         [
             sentence(f"{policy} on {settings.cluster}, {label(settings.dispatch)} dispatch"),
@@ -128,8 +128,10 @@ def _ledger(summary: dict[str, Any]) -> Table:
     capacity, remark = ledger["capacity"], ""
     columns = [
         texts("", entries),
-        in_one_unit("Time", [ledger[it] for it in entries], "gpu_seconds"),
-        numbers("Share", [ledger[it] / capacity if capacity else None for it in entries], share),
+        in_one_unit("Time", [ledger[entry] for entry in entries], "gpu_seconds"),
+        numbers(
+            "Share", [ledger[entry] / capacity if capacity else None for entry in entries], share
+        ),
         texts("", entries.values()),
     ]
     if summary.get("useful_unsuccessful"):

@@ -120,7 +120,9 @@ class Views:
 
     def _running(self) -> tuple[JobView, ...]:
         known = self._attempts
-        self._attempts = {it: known.get(it) or self._started(it) for it in self._state.running}
+        self._attempts = {
+            attempt: known.get(attempt) or self._started(attempt) for attempt in self._state.running
+        }
         return tuple(self._attempts.values())
 
     def _started(self, attempt: Attempt) -> JobView:
@@ -304,7 +306,9 @@ class CustomDispatch(Dispatcher):
         def waiting() -> Iterator[JobView]:
             entry = None
             buckets = self.queue.buckets
-            while later := [found for it in buckets if (found := it.jobs.search(entry, ANY))]:
+            while later := [
+                found for bucket in buckets if (found := bucket.jobs.search(entry, ANY))
+            ]:
                 entry = min(later)
                 if not (self.limits and self.limits.hold(entry.job)):
                     offered[view := self._views.job(entry.job)] = entry

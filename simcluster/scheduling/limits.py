@@ -19,8 +19,10 @@ class Cap(NamedTuple):
 class Limits:
     def __init__(self, trace: pd.DataFrame, caps: Sequence[Cap]) -> None:
         self._caps = caps
-        self.columns = [column_named(trace, it.column, "the cluster's [[limits]]") for it in caps]
-        self._values: list[list[int]] = [pd.factorize(trace[it])[0].tolist() for it in self.columns]
+        self.columns = [column_named(trace, cap.column, "the cluster's [[limits]]") for cap in caps]
+        self._values: list[list[int]] = [
+            pd.factorize(trace[column])[0].tolist() for column in self.columns
+        ]
         self._gpu: Counter[tuple[int, int]] = Counter()
         self._jobs: Counter[tuple[int, int]] = Counter()
 

@@ -62,7 +62,9 @@ class Preemptor:
         """Whether any running job ranks below a waiting job with this key."""
         if not self._holders and self._ranked_in != self._state.passes:
             self._ranked_in = self._state.passes
-            self._ranked = sorted((self._policy.rank(it), it.job.index, it) for it in self._places)
+            self._ranked = sorted(
+                (self._policy.rank(attempt), attempt.job.index, attempt) for attempt in self._places
+            )
             self._places.update((place[2], place) for place in self._ranked)
         return bool(self._ranked) and self._ranked[-1][0] > self._policy.preempt_threshold(key)
 
@@ -90,7 +92,7 @@ class Preemptor:
                 capacity.release(attempt.allocation)
             released.update(batch)
             if capacity.fits(demand):
-                return self._spare(job, [it for it in considered if it in released])
+                return self._spare(job, [attempt for attempt in considered if attempt in released])
         for attempt in released:
             capacity.take(attempt.allocation)
         return []

@@ -37,7 +37,7 @@ class QueueScheduler(Scheduler):
 
         rules = Rules(state, policy, self.estimator, preempts(settings), KeyDependencies())
         self._dispatchers = [
-            (Greedy if it.unplaced else dispatch)(rules, it) for it in state.queues
+            (Greedy if queue.unplaced else dispatch)(rules, queue) for queue in state.queues
         ]
         self._limits, self._preempts = state.limits, rules.preempts
         keys_are_fixed = policy.fixed and (self.estimator is None or self.estimator.fixed)

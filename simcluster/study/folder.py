@@ -216,4 +216,4 @@ def _refuse_others(
 def _visible(folder: Path) -> list[str]:
     """The names in a folder, but for those that an interrupted command may leave."""
     names = (it.name for it in folder.iterdir()) if folder.exists() else ()
-    return sorted(it for it in names if it != _LOCK and not it.startswith(PARTIAL_PREFIX))
+    return sorted(name for name in names if name != _LOCK and not name.startswith(PARTIAL_PREFIX))

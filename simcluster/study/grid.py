@@ -98,7 +98,9 @@ class Grid:
             ]
             if not matching:
                 shown = self.axes or ("policy",)
-                offered = dict.fromkeys(it.text(axis) for axis in shown for it in configurations)
+                offered = dict.fromkeys(
+                    configuration.text(axis) for axis in shown for configuration in configurations
+                )
                 raise InputError(f"--baseline: {unknown('value', text, offered)}")
             configurations = matching
         return configurations[0]

@@ -51,9 +51,12 @@ class Replays:
         """Read and check every input. Nothing is written or replayed yet."""
         self._request, self._listener = request, listener
         self.cache = InputCache(request.homes)
-        self._live = any([self.cache.inputs(it).live for it in request.grid.configurations])  # noqa: C419
+        inputs = [self.cache.inputs(it) for it in request.grid.configurations]
+        self._live = any(it.live for it in inputs)
         self.traces = Traces(
-            request.source, [it.settings for it in request.grid.configurations], stack
+            request.source,
+            [configuration.settings for configuration in request.grid.configurations],
+            stack,
         )
         self.failed: dict[tuple[str, int], TaskResult] = {}  # by name and repeat
         self.folder = Path()

@@ -99,8 +99,11 @@ class Runs(Mapping[str, Run]):
     def __init__(
         self, configurations: tuple[ConfigurationSummary, ...], read: Callable[[str], Run]
     ):
-        self._names = [it.name for it in configurations]
-        plain = unique_labels(short_label(it.text, list(it.values)) for it in configurations)
+        self._names = [configuration.name for configuration in configurations]
+        plain = unique_labels(
+            short_label(configuration.text, list(configuration.values))
+            for configuration in configurations
+        )
         self._aliases = {
             alias: it.name
             # In reverse, so that the first of two alike wins.
@@ -207,4 +210,5 @@ class Results:
         return pd.concat(tables, ignore_index=True)
 
     def __repr__(self) -> str:
-        return f"<Results of {self.kind}: {'; '.join(it.label for it in self.configurations)}>"
+        labels = "; ".join(configuration.label for configuration in self.configurations)
+        return f"<Results of {self.kind}: {labels}>"

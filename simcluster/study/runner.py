@@ -134,7 +134,7 @@ def _study_manifest(request: Request, replays: Replays, folder: Path) -> Manifes
     first = replays.traces.all()[0]
     options = request.options.model_dump(mode="json", include=set(ComparisonOptions.model_fields))
     options |= request.aim.model_dump(mode="json") if request.aim else {}
-    keys = [replays.task(it).key for it in request.grid.configurations]
+    keys = [replays.task(configuration).key for configuration in request.grid.configurations]
     return heading(request.kind) | {
         "title": request.title,
         "study_path": request.study_file and relative(request.study_file, folder),
@@ -156,7 +156,7 @@ def _claim(
         "command": request.command,
         "trace_name": request.trace_name,
         "trace_path": relative(Path(request.trace_name), folder) if is_file else None,
-        "grid": [it.name for it in request.grid.configurations],
+        "grid": [configuration.name for configuration in request.grid.configurations],
         "traces": trace_files(hashes),
     }
     force = request.options.force

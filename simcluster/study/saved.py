@@ -41,7 +41,9 @@ def load(folder: str | PathLike[str]) -> Results:
             return _load_run(folder.resolve(), manifest)
         reader = _Reader(folder.resolve(), manifest)
         names = [*STUDY_TABLES, *(SIZE_TABLES if manifest["kind"] == "size" else ())]
-        tables = {it: read_csv(folder / f"{it}.csv", manifest["tables"][it]) for it in names}
+        tables = {
+            name: read_csv(folder / f"{name}.csv", manifest["tables"][name]) for name in names
+        }
         places = {it["name"]: reader.root / RUNS / it["name"] for it in manifest["configurations"]}
         if tables["summary"]["name"].tolist() != list(places):
             raise ValueError("summary.csv no longer has the configurations in their order")

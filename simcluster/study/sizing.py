@@ -117,8 +117,8 @@ class Series:
         sizes = [*self._wanted, *([self.most] if self._probed else [])]
         return [
             configuration
-            for it in sizes
-            if it not in self.summaries and (configuration := self._configuration(it))
+            for size in sizes
+            if size not in self.summaries and (configuration := self._configuration(size))
         ]
 
     @property
@@ -156,7 +156,7 @@ class Series:
     def meets(self, size: int) -> bool:
         if size not in self.summaries or self.unfinished(size):
             return False
-        return all(it.holds(self.summaries[size][it.metric]) for it in self._targets)
+        return all(target.holds(self.summaries[size][target.metric]) for target in self._targets)
 
     @property
     def answer(self) -> int | None:
@@ -172,7 +172,11 @@ class Series:
     def shown(self) -> list[int]:
         """The sizes on the curve. The vast one would squash it, so it shows only if it matters."""
         hidden = self.answer is not None and self.most > max(self.given, self.answer + ABOVE)
-        return sorted(it for it in self.configurations if not (hidden and it == self.most))
+        return sorted(
+            configuration
+            for configuration in self.configurations
+            if not (hidden and configuration == self.most)
+        )
 
     def _configuration(self, size: int) -> Configuration | None:
         try:
@@ -262,7 +266,7 @@ class Sizer:
 
     def _tables(self, named: dict[str, Series], analysis: Analysis) -> dict[str, pd.DataFrame]:
         summary, repeats = analysis.tables["summary"].set_index("name"), analysis.tables["repeats"]
-        columns = [it + end for it in self._metrics for end in ("", "_low", "_high")]
+        columns = [metric + end for metric in self._metrics for end in ("", "_low", "_high")]
         columns = [column for column in columns if column in summary]
         curve, answers = [], []
         for label, series in named.items():
@@ -274,10 +278,12 @@ class Sizer:
                 row = lead | {"size": size, "gpus": summary.at[name, "gpus"], "name": name}
                 row["not_done"] = series.not_done(size)
                 verdict = {"unfinished": series.unfinished(size), "meets": series.meets(size)}
-                curve.append(row | verdict | {it: summary.at[name, it] for it in columns})
+                curve.append(
+                    row | verdict | {column: summary.at[name, column] for column in columns}
+                )
                 if size == series.answer:
                     answer |= row | {"steady": not series.misses_above}
-                    answer |= {it: summary.at[name, it] for it in self._metrics}
+                    answer |= {metric: summary.at[name, metric] for metric in self._metrics}
                     answer |= self._met(repeats[repeats["name"] == name])
             answers.append(answer)
         lead_only = ["series", "policy", "size", "gpus", "name"]

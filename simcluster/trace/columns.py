@@ -140,7 +140,7 @@ class ColumnMapper:
 
     def use(self, *sources: str) -> str | None:
         """The first of these columns that the table has. None of them is kept as an extra."""
-        found = [column for it in sources if (column := self.table.find(it))]
+        found = [column for source in sources if (column := self.table.find(source))]
         self.used.update(found)
         return found[0] if found else None
 
@@ -253,7 +253,7 @@ class ColumnMapper:
     def missing(self, name: str) -> InputError:
         """The error for a required column that nothing has set."""
         columns = list(self.table.frame.columns)
-        if sum(it[:1].isdigit() for it in columns) * 3 >= len(columns) > 1:
+        if sum(column[:1].isdigit() for column in columns) * 3 >= len(columns) > 1:
             return InputError(
                 f"{self.table.name} seems to have no header: it begins with "
                 f"{', '.join(it[:40] for it in columns[:3])}. "
@@ -300,7 +300,7 @@ class Format:
     cut_rows: Callable[[Content, Header], InputTable | None] | None = None
 
     def matches(self, keys: set[str]) -> bool:
-        return any(keys.issuperset(map(key, it.split())) for it in self.signatures)
+        return any(keys.issuperset(map(key, signature.split())) for signature in self.signatures)
 
 
 def decimal_mark(options: ReadOptions) -> Mark | None:

@@ -188,7 +188,11 @@ def _settle_faults(mapper: ColumnMapper, skip_invalid: bool) -> None:
 def extra_columns(mapper: ColumnMapper, rows: NDArray[np.intp] | None) -> pd.DataFrame:
     """The columns that no reader used, for these `rows` or all."""
     table = mapper.table
-    columns = {it: _localised(table, it) for it in table.frame.columns if it not in mapper.used}
+    columns = {
+        column: _localised(table, column)
+        for column in table.frame.columns
+        if column not in mapper.used
+    }
     extras = {}
     for name, cells in (columns | mapper.extras).items():
         # A column that --column or the format displaced must not pass for the canonical one.

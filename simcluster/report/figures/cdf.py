@@ -32,22 +32,34 @@ def cdf_charts(results: Results) -> dict[str, Chart]:
     """Both at once, since reading the runs is most of the work."""
     shown = featured(results, _MOST_LINES)
     steps: dict[str, list[pd.DataFrame]] = {of: [] for of in _TITLES}
-    for it in shown:
-        run = results.runs[it.name]
+    for configuration in shown:
+        run = results.runs[configuration.name]
         jobs = run.jobs[in_scope(run.jobs, run.settings.warmup)]
         for of in _TITLES:
-            steps[of].append(_steps(jobs[of].dropna()).assign(name=it.name, label=it.short_label))
+            steps[of].append(
+                _steps(jobs[of].dropna()).assign(
+                    name=configuration.name, label=configuration.short_label
+                )
+            )
     tables = {of: pd.concat(it)[["name", "label", "seconds", "share"]] for of, it in steps.items()}
-    unfinished = any(it.summary["completed"] < it.summary["jobs"] for it in shown)
+    unfinished = any(
+        configuration.summary["completed"] < configuration.summary["jobs"]
+        for configuration in shown
+    )
     return {
         of: Chart(
             f"{of}_cdf",
             _TITLES[of],
             "The share of completed jobs within each time. Higher is better.",
-            note(results, shown, "some jobs did not complete" * unfinished),
+            note(results, shown, "some jobs did not complete" if unfinished else ""),
             table,
             partial(_draw, results, shown, table, _TITLES[of]),
-            (COLUMN_WIDTH, rows_high(7 + 0.7 * legend_rows([it.short_label for it in shown]))),
+            (
+                COLUMN_WIDTH,
+                rows_high(
+                    7 + 0.7 * legend_rows([configuration.short_label for configuration in shown])
+                ),
+            ),
         )
         for of, table in tables.items()
     }
@@ -96,4 +108,4 @@ def _draw(
     ax.yaxis.set_major_formatter(percent())
     ax.yaxis.grid(True, color=GRID, linewidth=0.5)
     keys = (look.key(marker=False) for look in styles)
-    legend(ax, zip((it.short_label for it in shown), keys, strict=True))
+    legend(ax, zip((configuration.short_label for configuration in shown), keys, strict=True))

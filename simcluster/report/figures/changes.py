@@ -32,7 +32,7 @@ def changes_chart(results: Results, metric: str | None = None) -> Chart:
     columns = [f"{metric}_change{end}" for end in ("", "_low", "_high")]
     if metric == results.metric:  # the tally is about that metric alone
         columns += ["better", "repeats", "verdict"]
-    table = rows[["name", "label", *(it for it in columns if it in rows)]]
+    table = rows[["name", "label", *(column for column in columns if column in rows)]]
     legend = "bars: 90% of repeats" if "repeats" in rows else "one replay"
     return Chart(
         "changes",

@@ -38,7 +38,7 @@ _EVIDENT = ("cluster", "policy", "dispatch")
 
 def free_axes(results: Results) -> list[str]:
     """The axes to draw. Seeds are averaged, unless nothing else varies."""
-    return [it for it in results.axes if it != "seed"] or list(results.axes)
+    return [axis for axis in results.axes if axis != "seed"] or list(results.axes)
 
 
 def lattice(results: Results, metric: str, across: str) -> pd.DataFrame:
@@ -75,13 +75,13 @@ def seeds(results: Results) -> int:
     """How many seeds each row of a `lattice` averages."""
     if "seed" in free_axes(results):
         return 1
-    return len({it.settings["seed"] for it in results.configurations})
+    return len({configuration.settings["seed"] for configuration in results.configurations})
 
 
 def _words(configuration: ConfigurationSummary, axes: Sequence[str], every: Sequence[str]) -> str:
     """Its values on those axes, or its policy if there are none and that does not vary."""
     labels = configuration.value_labels
-    words = [labels[it] if it in _EVIDENT else f"{it}={labels[it]}" for it in axes]
+    words = [labels[axis] if axis in _EVIDENT else f"{axis}={labels[axis]}" for axis in axes]
     return ", ".join(words) or ("" if "policy" in every else configuration.settings["policy"])
 
 
@@ -105,7 +105,10 @@ def numeric_axis(results: Results) -> str | None:
         return "size"
     counts = {}
     for axis in free_axes(results):
-        places = {it.value_labels[axis]: _place(it, axis) for it in results.configurations}
+        places = {
+            configuration.value_labels[axis]: _place(configuration, axis)
+            for configuration in results.configurations
+        }
         numbers = [it for it in places.values() if not np.isnan(it)]
         if len(set(numbers)) == len(numbers) > 1 and axis != "seed":
             counts[axis] = len(numbers)
@@ -115,7 +118,10 @@ def numeric_axis(results: Results) -> str | None:
 def curve_chart(results: Results, metric: str | None = None) -> Chart:
     if (axis := numeric_axis(results)) is None:
         raise InputError("no setting in these results varies over numbers, so there is no curve.")
-    metric, named = chosen_metric(results, metric), {it.name: it for it in results.configurations}
+    metric, named = (
+        chosen_metric(results, metric),
+        {configuration.name: configuration for configuration in results.configurations},
+    )
     table = lattice(results, metric, axis)
     series = table["series"].unique()
     table = table[table["series"].isin(series[:MOST_LINES])]
@@ -124,7 +130,7 @@ def curve_chart(results: Results, metric: str | None = None) -> Chart:
     # A small cluster looks quick if it turns the large jobs away.
     completed = pd.Series([named[it].summary["completed"] for it in table["name"]], table.index)
     table["fewer_jobs"] = completed < completed.groupby(table["series"]).transform("max")
-    notes = [_band(results), "hollow: fewer jobs completed" * bool(table["fewer_jobs"].any())]
+    notes = [_band(results), "hollow: fewer jobs completed" if table["fewer_jobs"].any() else ""]
     if len(series) > MOST_LINES:
         notes.append(f"the first {MOST_LINES} of {len(series):,} lines")
     if results.sizing:
@@ -150,7 +156,7 @@ def _band(results: Results) -> str:
     banded = "repeats" in results.summary
     if (count := seeds(results)) > 1:
         return f"mean of {count} seeds, and the range of their {'bands' if banded else 'values'}"
-    return "shaded: 90% of repeats" * banded
+    return "shaded: 90% of repeats" if banded else ""
 
 
 def _draw_curve(
@@ -208,7 +214,7 @@ def _x_axis(ax: Axes, results: Results, axis: str, places: Any) -> None:
     if logarithmic := places[0] > 0 and places[-1] > _WIDE * places[0]:
         ax.set_xscale("log")
         ax.xaxis.set_minor_locator(NullLocator())
-    ax.set_xlabel(plain(capital(title)) + " (log scale)" * bool(logarithmic))
+    ax.set_xlabel(plain(capital(title)) + (" (log scale)" if logarithmic else ""))
     if results.sizing and not logarithmic:
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         ax.xaxis.set_major_formatter(THOUSANDS)
@@ -237,18 +243,16 @@ def heatmap_chart(results: Results, metric: str | None = None) -> Chart:
     rows, columns = whole["series"].unique()[:_MOST_ROWS], whole["column"].unique()[:_MOST_COLUMNS]
     table = whole[whole["series"].isin(rows) & whole["column"].isin(columns)]
     notes = [
-        f"mean of {seeds(results)} seeds" * (seeds(results) > 1),
-        f"the first {len(table)} of {len(whole):,} cells" * (len(table) < len(whole)),
-        "* oracle" * bool(table["oracle"].any()),
+        f"mean of {seeds(results)} seeds" if seeds(results) > 1 else "",
+        f"the first {len(table)} of {len(whole):,} cells" if len(table) < len(whole) else "",
+        "* oracle" if table["oracle"].any() else "",
+        "jobs completed differ" if results.summary["completed"].nunique() > 1 else "",
     ]
-    done = results.summary["completed"]
     return Chart(
         f"{metric}_heatmap",
         f"{capital(METRICS[metric].title)} over the grid",
         "Lighter is better. A blank cell has no result.",
-        note(
-            results, results.configurations, *notes, "jobs completed differ" * (done.nunique() > 1)
-        ),
+        note(results, results.configurations, *notes),
         table.drop(columns="oracle").rename(columns={"value": metric}),
         partial(_draw_heatmap, table, metric, across),
         (COLUMN_WIDTH if len(columns) <= 5 else PAGE_WIDTH, rows_high(1.5 * len(rows) + 2)),
@@ -289,6 +293,6 @@ def _draw_heatmap(table: pd.DataFrame, metric: str, across: str, ax: Axes) -> No
     slant: dict[str, Any] = (
         {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     )
-    ax.set_xticks(np.arange(len(columns)) + 0.5, [plain(it, 24) for it in columns], **slant)
+    ax.set_xticks(np.arange(len(columns)) + 0.5, [plain(column, 24) for column in columns], **slant)
     ax.set_xlabel(capital(across.replace("_", " ")))
     ax.tick_params(length=0)

@@ -89,7 +89,9 @@ def _groups(rows: pd.DataFrame, by: str) -> tuple[pd.DataFrame, str]:
 
 def _size(table: pd.DataFrame, shown: list[ConfigurationSummary]) -> tuple[float, float]:
     lines = table["group"].nunique() * (1.25 if len(shown) > 3 else 1)
-    return COLUMN_WIDTH, rows_high(lines + 0.7 * legend_rows([it.short_label for it in shown]))
+    return COLUMN_WIDTH, rows_high(
+        lines + 0.7 * legend_rows([configuration.short_label for configuration in shown])
+    )
 
 
 def _draw(

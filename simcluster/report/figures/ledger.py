@@ -46,7 +46,7 @@ def ledger_chart(results: Results, waste: bool) -> Chart:
     table = rows[["name", "label"]].assign(
         **{it: rows[f"ledger_{it}"] for it in (_WASTE if waste else LEDGER_ENTRIES)}
     )
-    entries = [it for it in _WASTE if table[it].any()]
+    entries = [entry for entry in _WASTE if table[entry].any()]
     lines = lines_of(table["label"])
     if not waste:
         return Chart(
@@ -71,7 +71,7 @@ def ledger_chart(results: Results, waste: bool) -> Chart:
 
 def _draw_whole(table: pd.DataFrame, ax: Axes) -> None:
     rows, left, keys = range(len(table)), table["useful"] * 0.0, []
-    for entry in (it for it in LEDGER_ENTRIES if table[it].any()):
+    for entry in (entry for entry in LEDGER_ENTRIES if table[entry].any()):
         ax.barh(rows, table[entry] / HOUR, 0.7, left, color=_COLOURS[entry], linewidth=0)
         left = left + table[entry] / HOUR
         keys.append((entry, Patch(color=_COLOURS[entry])))

@@ -151,7 +151,7 @@ def _paint(
 def _ranges(ids: str) -> list[tuple[int, int]]:
     """`0,2-3` as [(0, 1), (2, 4)]."""
     parts = [] if ids == "-" else [it.split("-") for it in ids.split(",")]
-    return [(int(it[0]), int(it[-1]) + 1) for it in parts]
+    return [(int(part[0]), int(part[-1]) + 1) for part in parts]
 
 
 def _blend(

@@ -28,12 +28,14 @@ def progress_chart(run: Run, note: str) -> Chart:
         raise InputError("this run logged no progress. Replay it with --progress-log, such as 1h.")
     known = run.progress[["time", "job_id", *_TIMES]].dropna()
     table = known.iloc[:: -(-len(known) // _MOST_POINTS) or 1]
+    if len(table) < len(known):
+        note += f"; {len(table):,} of {len(known):,} estimates"
     return Chart(
         "progress",
         "Estimated and true remaining time",
         "A point for each reading of a training job's progress. Below the line, the job takes "
         "longer than estimated.",
-        note + f"; {len(table):,} of {len(known):,} estimates" * (len(table) < len(known)),
+        note,
         table,
         partial(_draw, table, POLICY_COLOURS.get(str(run.settings.policy), INK)),
         (COLUMN_WIDTH, 3.4),

@@ -82,10 +82,11 @@ def _draw(ax: Axes, result: StepResult, peers: Sequence[StepResult], modelled: b
     ax.yaxis.set_major_locator(MaxNLocator(_LABELLED_DEVICES, integer=True, min_n_ticks=1))
     ax.grid(False)
     ax.spines[["top", "right"]].set_visible(False)
+    seconds, gb = (" s", " GB") if modelled else ("", "")
     title = (
-        f"{visible(result.schedule)}: makespan {five_digits(result.makespan)}{' s' * modelled}, "
+        f"{visible(result.schedule)}: makespan {five_digits(result.makespan)}{seconds}, "
         f"bubble {result.bubble_rate:.1%}, "
-        f"peak memory {five_digits(max(result.peak_memory))}{' GB' * modelled}"
+        f"peak memory {five_digits(max(result.peak_memory))}{gb}"
     )
     ax.set_title(title, loc="left", fontsize=10, parse_math=False)
 

@@ -46,10 +46,12 @@ def looks(
     results: Results, shown: Sequence[ConfigurationSummary], shade: bool = True
 ) -> list[Look]:
     """A policy has its own colour, unless it is alone and its variants need shades."""
-    every = dict.fromkeys(it.settings["policy"] for it in results.configurations)
+    every = dict.fromkeys(
+        configuration.settings["policy"] for configuration in results.configurations
+    )
     own = zip((it for it in every if it not in POLICY_COLOURS), cycle(_OTHER_COLOURS))
     colours = POLICY_COLOURS | dict(own)
-    policies = [it.settings["policy"] for it in shown]
+    policies = [configuration.settings["policy"] for configuration in shown]
     alone = shade and len(set(policies)) == 1 and len(shown) > 1
     shades = sns.color_palette("cividis", len(shown) + 2)
     return [
@@ -81,7 +83,7 @@ def letters_across(ax: Axes) -> int:
 
 def legend_rows(labels: Sequence[str], letters: int = 58) -> int:
     """The fewest rows in which a legend fits across so many letters: by default, one column."""
-    widths = [len(plain(it, 48)) + _KEY_LETTERS for it in labels]
+    widths = [len(plain(label, 48)) + _KEY_LETTERS for label in labels]
     for rows in range(1, len(widths)):
         if sum(max(widths[at : at + rows]) for at in range(0, len(widths), rows)) <= letters:
             return rows
@@ -115,7 +117,7 @@ def legend(ax: Axes, keys: Iterable[tuple[str, Artist]]) -> None:
 
 def name_rows(ax: Axes, labels: Iterable[str], first: float = 0) -> None:
     """Put the labels down the left side, one apart, from `first` at the top."""
-    texts = [_row_label(it) for it in labels]
+    texts = [_row_label(label) for label in labels]
     ax.set_yticks([first + it for it in range(len(texts))], texts)
     ax.set_ylim(first + max(len(texts), 1) - 0.5, first - 0.5)
     ax.tick_params(axis="y", length=0)
@@ -123,8 +125,8 @@ def name_rows(ax: Axes, labels: Iterable[str], first: float = 0) -> None:
 
 def lines_of(labels: Iterable[str]) -> float:
     """How many lines of height `name_rows` needs."""
-    texts = [_row_label(it) for it in labels]
-    return len(texts) * (1.4 if any("\n" in it for it in texts) else 1)
+    texts = [_row_label(label) for label in labels]
+    return len(texts) * (1.4 if any("\n" in text for text in texts) else 1)
 
 
 def _row_label(label: str) -> str:
@@ -168,7 +170,7 @@ def log_time(ax: Axes, which: str, seconds: ArrayLike, most_ticks: int = 7) -> N
     ticks = [0, *ticks] if zero else ticks
     getattr(ax, f"set_{which}scale")("symlog", linthresh=least if zero else 0.1, linscale=0.8)
     axis = getattr(ax, f"{which}axis")
-    axis.set_ticks(ticks, [round_time(it) for it in ticks])
+    axis.set_ticks(ticks, [round_time(tick) for tick in ticks])
     axis.set_minor_locator(NullLocator())
     axis.grid(True, color=GRID, linewidth=0.5)
     ax.set(**{f"{which}lim": (-0.25 * least if zero else least / 1.2, high)})

@@ -55,15 +55,15 @@ def named(name: str) -> Format:
     for format in FORMATS:
         if format.name == name.lower():
             return format
-    raise InputError(f"--format: {unknown('format', name, (it.name for it in FORMATS))}")
+    raise InputError(f"--format: {unknown('format', name, (format.name for format in FORMATS))}")
 
 
 def by_content(content: Content) -> Format | None:
     """The format of a file that needs no header, if it is one."""
-    return next((it for it in FORMATS if it.sniff and it.sniff(content)), None)
+    return next((format for format in FORMATS if format.sniff and format.sniff(content)), None)
 
 
 def by_columns(names: Iterable[str]) -> Format:
     """The format of a table with these columns. Any other table is read as canonical."""
     keys = set(map(key, names))
-    return next((it for it in FORMATS if it.matches(keys)), CANONICAL)
+    return next((format for format in FORMATS if format.matches(keys)), CANONICAL)

@@ -49,7 +49,7 @@ def _records(jobs: list[Any]) -> Iterator[Record]:
                 yield number, "the job has no submitted_time"
             else:
                 texts = ("" if it is None else str(it) for it in cells)
-                yield number, [it.encode("utf-8", "replace").decode() for it in texts]
+                yield number, [text.encode("utf-8", "replace").decode() for text in texts]
 
 
 def _run(attempts: Any) -> tuple[Any, Any, int]:

@@ -62,7 +62,9 @@ def parse_tres(text: str) -> Tres:
 def parse_gres(text: str) -> Tres:
     """The old `gpu`, `gpu:2` or `gpu:a100:2`, which count per node."""
     entries = [it.strip().removeprefix("PER_NODE:") for it in text.split(",")]
-    found = [_GRES.fullmatch(it) for it in entries if re.search(r"(?:^|[/:])gpu(?:$|[:=])", it)]
+    found = [
+        _GRES.fullmatch(entry) for entry in entries if re.search(r"(?:^|[/:])gpu(?:$|[:=])", entry)
+    ]
     gpus = [it for it in found if it]
     if len(gpus) < len(found):
         return Tres(malformed=True)
@@ -70,7 +72,7 @@ def parse_gres(text: str) -> Tres:
     return Tres(
         sum(int(it[2] or 1) for it in gpus) if gpus else math.nan,
         gpu_type="|".join(types),
-        sliced=any(map(_MIG.search, types)) or any(it.startswith("shard") for it in entries),
+        sliced=any(map(_MIG.search, types)) or any(entry.startswith("shard") for entry in entries),
     )
 
 

@@ -50,7 +50,9 @@ def _open(content: Content, options: ReadOptions) -> InputTable:
         rows.lines = np.array(numbers)
     else:
         texts = body.getvalue().decode().split("\n")
-        rows = collect(zip(numbers, (it.split("\t") for it in texts), strict=False), len(_FIELDS))
+        rows = collect(
+            zip(numbers, (text.split("\t") for text in texts), strict=False), len(_FIELDS)
+        )
     return from_rows(content, Header(_FIELDS, ",", 0, 1), rows)
 
 
