@@ -1,1 +1,1 @@
-"""The command line: one thin module per command."""
+"""The command line: a thin function for each command."""

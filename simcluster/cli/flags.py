@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from cyclopts import Group, Parameter
 from pydantic.fields import FieldInfo
 
-from simcluster.core.settings import Options
+from simcluster.core.options import Options
 from simcluster.scheduling.policies import POLICIES
 
 Command = TypeVar("Command", bound=Callable[..., Any])

@@ -11,7 +11,8 @@ from cyclopts import Parameter
 from simcluster.cli.flags import JsonFlag, TraceArgument, flags
 from simcluster.cli.output import print_error, print_json, print_note, print_warnings, progress_bar
 from simcluster.core.errors import InputError
-from simcluster.core.settings import Options, ReplayOptions, Settings, TraceOptions
+from simcluster.core.options import Options
+from simcluster.core.settings import ReplayOptions, Settings, TraceOptions
 from simcluster.study.options import ComparisonOptions, OutputOptions, SizeOptions, WorkerOptions
 
 if TYPE_CHECKING:

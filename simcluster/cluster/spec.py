@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from simcluster.core.columns import MAX_AMOUNT, MAX_BUNDLES
 from simcluster.core.errors import InputError, unknown
+from simcluster.core.options import Duration, Options
 from simcluster.core.resources import UNLIMITED, GpuType, Resources, gpu_type
-from simcluster.core.settings import Duration, Options
 from simcluster.core.units import parts
 
 MAX_NODES = 100_000

@@ -30,7 +30,7 @@ class SavedProgress:
     saved: int = 0  # its progress is the fraction saved / runtime
     runtime: int = 1
     service: int = 0  # parts of a GPU x ticks held so far
-    stalls: int = 0  # evictions in a row that saved nothing new
+    fruitless_evictions: int = 0  # evictions in a row that saved nothing new
     preemptions: int = 0
     owes_checkpoint: bool = False
     observed: float | None = None  # its runtime in seconds, as its own progress suggested

@@ -63,7 +63,7 @@ class Demand:
     itemized: bool = False  # give a piece for every bundle, even where a node has several
 
     queue: int = 0  # the number of the queue that its jobs wait in
-    family: Hashable = None  # demands that differ only in CPUs and memory may share a line
+    family: Hashable = None  # demands that differ only in CPUs and memory may share a bucket
     fewest: Layout = ()  # where `pack` lays it on the empty cluster
 
     total: Resources = field(init=False)

@@ -95,7 +95,7 @@ class Jobs:
         """A row's demand and its runtime on the fewest nodes. With none, it is now infeasible."""
         verdict, runtime = self._admission.judge(row), self._runtimes.fixed.item(row)
         if isinstance(verdict, str):
-            self._give_up(row, "infeasible", verdict, runtime)
+            self._record_unfinished(row, "infeasible", verdict, runtime)
             return None
         if runtime < 0:
             runtime = ticks(self._runtimes.runtime(row, verdict.fewest, verdict.fewest).seconds)
@@ -114,20 +114,20 @@ class Jobs:
         for job in self._waiting_by_queue():
             new, old = self._admission.judge(job.index), job.demand
             if isinstance(new, str):
-                self.turn_away(job, "infeasible", new, self._clock.now)
+                self.drop_waiting(job, "infeasible", new, self._clock.now)
             elif (new.queue, new.bundles, new.fewest) != (old.queue, old.bundles, old.fewest):
                 self._withdraw(job)
                 self._requeue(job)
 
-    def turn_away(self, job: Job, outcome: str, cause: str, time: int) -> None:
+    def drop_waiting(self, job: Job, outcome: str, cause: str, time: int) -> None:
         """End a waiting job's wait."""
         self._withdraw(job)
         self._records.unfinished.append(Unfinished(job.index, outcome, cause, time, job.runtime))
         self.open -= 1
 
-    def turn_all_away(self, outcome: str, cause: str, time: int) -> None:
+    def drop_all_waiting(self, outcome: str, cause: str, time: int) -> None:
         for job in self._waiting_by_queue():
-            self.turn_away(job, outcome, cause, time)
+            self.drop_waiting(job, outcome, cause, time)
 
     def _withdraw(self, job: Job) -> None:
         del self.waiting[job]
@@ -136,7 +136,7 @@ class Jobs:
     def _waiting_by_queue(self) -> list[Job]:
         return sorted(self.waiting, key=lambda job: (job.demand.queue, job.index))
 
-    def _give_up(self, row: int, outcome: str, cause: str, runtime: int) -> None:
+    def _record_unfinished(self, row: int, outcome: str, cause: str, runtime: int) -> None:
         self._records.unfinished.append(Unfinished(row, outcome, cause, self._clock.now, runtime))
         self.open -= 1
 
@@ -199,8 +199,8 @@ class Jobs:
         progress.preemptions += reason == "preempted"
         progress.owes_checkpoint = warned and self._checkpoints.on_evict
         progress.observed = observed
-        if progress.stalls >= self._state.settings.max_restarts:
-            self._give_up(job.index, "abandoned", "", attempt.runtime)
+        if progress.fruitless_evictions >= self._state.settings.max_restarts:
+            self._record_unfinished(job.index, "abandoned", "", attempt.runtime)
         else:
             self._requeue(job)
         self._wakeup.requested = True
@@ -208,6 +208,8 @@ class Jobs:
     def _stop(self, attempt: Attempt, reason: Reason) -> None:
         attempt.reason = reason
         del self._state.running[attempt]
+        if self._state.limits:
+            self._state.limits.release(attempt.job)
         self._scheduler.stopped(attempt)
         if self._on_stop:
             self._on_stop(attempt)
@@ -295,13 +297,13 @@ class Timeouts:
 
     def _expire(self) -> None:
         for job in filter(self._never_started, self._expiring):
-            self._jobs.turn_away(job, "timed_out", "max_wait", self._clock.now)
+            self._jobs.drop_waiting(job, "timed_out", "max_wait", self._clock.now)
             self._wakeup.requested = True
         self._expiring.clear()
 
     def _stalled(self, starts: int) -> None:
         if starts == self._jobs.starts:
-            self._jobs.turn_all_away("timed_out", STALLED, self._clock.now)
+            self._jobs.drop_all_waiting("timed_out", STALLED, self._clock.now)
 
 
 def _rows(*columns: NDArray[Any]) -> Iterator[tuple[Any, ...]]:
@@ -323,6 +325,6 @@ def _carried(attempt: Attempt, spent: Spent, now: int) -> SavedProgress:
     if spent.kept:
         progress.saved = progress.done(attempt.runtime) + spent.kept
         progress.runtime = attempt.runtime
-    progress.stalls = 0 if spent.kept else progress.stalls + 1
+    progress.fruitless_evictions = 0 if spent.kept else progress.fruitless_evictions + 1
     progress.service += (now - attempt.start) * attempt.job.demand.gpu
     return progress

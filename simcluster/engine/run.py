@@ -24,7 +24,12 @@ LEDGER_ENTRIES = {
 }
 
 _LEAST_RUNTIME = 10.0  # seconds: shorter jobs would swamp the mean slowdown
-_STATISTICS = ("total", "mean", "p50", "p95", "p99", "max")
+
+
+_PERCENTILES = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
+# Each of these is taken of JCT and of wait, as in p95_wait. The words are for people.
+STATISTICS = {"mean": "mean", **{name: name for name in _PERCENTILES}, "total": "total"}
+STATISTICS |= {"p50": "median", "max": "longest"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,15 +84,17 @@ def slowdown(jct: NDArray[np.float64], runtime: NDArray[np.float64]) -> NDArray[
 
 
 def job_metrics(completed: pd.DataFrame) -> dict[str, float | None]:
-    """Totals, means and percentiles of these completed jobs. With no jobs, each is None."""
+    """The metrics of these completed jobs, from their jct, wait and runtime. None with no jobs."""
     found: dict[str, float | None] = {}
-    for name in ("jct", "wait"):
-        values = completed[name].to_numpy(float)
-        numbers: list[float | None] = [None] * len(_STATISTICS)
+    for time in ("jct", "wait"):
+        values = completed[time].to_numpy(float)
+        names = [f"{name}_{time}" for name in ("total", "mean", *_PERCENTILES)]
+        found |= dict.fromkeys(names)
         if len(values):
-            percentiles = np.percentile(values, [50, 95, 99, 100]).tolist()
-            numbers = [float(values.sum()), float(values.mean()), *percentiles]
-        found |= {f"{it}_{name}": number for it, number in zip(_STATISTICS, numbers, strict=True)}
+            percentiles = np.percentile(values, list(_PERCENTILES.values())).tolist()
+            found |= zip(
+                names, [float(values.sum()), float(values.mean()), *percentiles], strict=True
+            )
     each = slowdown(completed["jct"].to_numpy(float), completed["runtime"].to_numpy(float))
     found["mean_slowdown"] = float(each.mean()) if len(each) else None
     return found

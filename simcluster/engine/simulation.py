@@ -174,7 +174,9 @@ class Simulation:
         except EmptySchedule:
             # The clock has run on through the timeouts of evicted jobs, which count for nothing.
             self._ended = self._last_wakeup
-            jobs.turn_all_away("infeasible", "nothing more could happen to make room", self._ended)
+            jobs.drop_all_waiting(
+                "infeasible", "nothing more could happen to make room", self._ended
+            )
         return False
 
     def decide(self) -> None:
@@ -217,7 +219,7 @@ class Simulation:
             *runtimes.warnings,
             *warnings.about_cluster(state, self._cluster, ended),
             *warnings.about_recorded_waits(state),
-            *warnings.about_idle_settings(state, self._cluster.spec, estimator is not None),
+            *warnings.about_unused_settings(state, self._cluster.spec, estimator is not None),
         ]
         summary["assumptions"] = runtimes.assumptions
         return run

@@ -7,7 +7,8 @@ from typing import Any
 from simcluster.cluster.availability import Pattern
 from simcluster.cluster.spec import ClusterSpec
 from simcluster.core.errors import counted
-from simcluster.core.settings import Settings, flag
+from simcluster.core.options import flag
+from simcluster.core.settings import Settings
 from simcluster.core.units import SECOND, UNIT, format_duration
 from simcluster.engine.admission import Requests
 from simcluster.engine.nodes import Cluster
@@ -60,9 +61,7 @@ def about_requests(state: ReplayState, requests: Requests, spec: ClusterSpec) ->
         given = column in state.trace and state.trace[column].notna().any()
         if getattr(state.settings, setting) == choice and not given:
             instead = (
-                "Jobs go in arrival order"
-                if setting == "policy"
-                else "SavedProgress jobs' mean is used"
+                "Jobs go in arrival order" if setting == "policy" else "Past jobs' mean is used"
             )
             yield f"--{setting} {choice} reads {column}, which no job of the trace has. {instead}."
 
@@ -113,7 +112,7 @@ def about_recorded_waits(state: ReplayState) -> Iterator[str]:
         )
 
 
-def about_idle_settings(state: ReplayState, spec: ClusterSpec, estimates: bool) -> Iterator[str]:
+def about_unused_settings(state: ReplayState, spec: ClusterSpec, estimates: bool) -> Iterator[str]:
     """A setting that has no effect is more often a misunderstanding than a wish."""
     settings, checkpoints = state.settings, state.checkpoints
     needs = {

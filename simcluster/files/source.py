@@ -93,7 +93,7 @@ def decode(name: str, data: bytes, warnings: list[str]) -> str:
     )["encoding"]
     if encoding is None:
         raise InputError(
-            f"{name} is not text, or any other kind of file that is read. Save it in UTF-8."
+            f"{name} is not text, or has many control characters. Save it as plain UTF-8 text."
         )
     try:
         # Windows-1252 leaves five bytes undefined, and comes with a warning anyway.
@@ -201,7 +201,7 @@ def _open_member(
 def _choose(name: str, sizes: dict[str, int], member: str, prefer: str | None) -> str:
     if "[Content_Types].xml" in sizes or "content.xml" in sizes:
         raise InputError(f"{name} is a spreadsheet workbook. Save its sheet as CSV.")
-    names = [size for size in sizes if not Path(size).name.startswith(".")]  # macOS adds ._NAME
+    names = [it for it in sizes if not Path(it).name.startswith(".")]  # macOS adds ._NAME
     if member:
         found = [name for name in names if f"/{name}".endswith(f"/{member}")]
         found = [member] if member in found else found

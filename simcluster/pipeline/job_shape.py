@@ -8,8 +8,8 @@ from typing import Any, Self
 from pydantic import Field
 
 from simcluster.core.errors import InputError
+from simcluster.core.options import Options
 from simcluster.core.resources import GpuType
-from simcluster.core.settings import Options
 from simcluster.pipeline.cost import SEQ_LEN, Costs, Crossings, Model, dimensions
 from simcluster.pipeline.step import MAX_STAGES
 

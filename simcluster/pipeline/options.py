@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PlainValidator, model_validator
 
 from simcluster.core.errors import InputError
-from simcluster.core.settings import Options, flag
+from simcluster.core.options import Options, flag
 from simcluster.pipeline import cost
 
 LARGEST = 1e18  # of any amount, so that no sum overflows

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from simcluster.core.errors import InputError
-from simcluster.core.settings import flag
+from simcluster.core.options import flag
 
 MAX_STAGES = 1024
 MAX_CHUNKS = 32

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from simcluster.core.units import HOUR
-from simcluster.engine.run import LEDGER_ENTRIES
+from simcluster.engine.run import LEDGER_ENTRIES, STATISTICS
 from simcluster.report.format import (
     MISSING,
     amount,
@@ -27,7 +27,7 @@ from simcluster.report.tables import (
     tallies,
     texts,
 )
-from simcluster.study.metrics import METRICS, REPEATS_FOR_VERDICT, STATISTICS
+from simcluster.study.metrics import METRICS, REPEATS_FOR_VERDICT
 from simcluster.study.results import ConfigurationSummary, Results, Sizing
 
 Shown = Sequence[ConfigurationSummary]
@@ -40,19 +40,18 @@ _MOST_GROUP_ROWS, _MOST_GROUPS = 600, 12
 
 def summary_table(results: Results, shown: Shown) -> Table:
     rows = rows_of(results.summary, shown)
-    more = dict.fromkeys([results.metric, "max_wait", "makespan", "utilization"])
+    main = dict.fromkeys([*_HEADLINE, results.metric])
+    more = ("max_wait", "makespan", "utilization")
+    waste = [it for it in ("bubble", "lost", "stranded") if f"ledger_{it}" not in main]
     columns = [
         _labels(rows),
-        *(in_one_unit(capital(METRICS[name].title), rows[name], "seconds") for name in _HEADLINE),
-        *details(*(_metric(it, rows[it]) for it in more if it not in _HEADLINE)),
-        *(
-            in_one_unit(capital(it), rows[f"ledger_{it}"], "gpu_seconds")
-            for it in ("bubble", "lost", "stranded")
-        ),
+        *(in_one_unit(capital(METRICS[it].title), rows[it], METRICS[it].unit) for it in main),
+        *details(*(_metric(name, rows[name]) for name in more if name not in main)),
+        *(in_one_unit(capital(entry), rows[f"ledger_{entry}"], "gpu_seconds") for entry in waste),
         numbers("Not done", rows["jobs"] - rows["completed"]),
     ]
     for name in ("infeasible", "timed_out", "abandoned", "restarts"):
-        if rows[name].any():
+        if rows[name].any() and name not in main:
             columns += details(numbers(capital(name.replace("_", " ")), rows[name]))
     for name, heading in (
         ("cpu_only_mean_wait", "Mean wait, no GPU"),

@@ -7,12 +7,11 @@ import pandas as pd
 
 from simcluster.core.errors import counted
 from simcluster.core.plugins import label
-from simcluster.engine.run import LEDGER_ENTRIES, OUTCOMES, Run, in_scope
+from simcluster.engine.run import LEDGER_ENTRIES, OUTCOMES, STATISTICS, Run, in_scope
 from simcluster.report import study_tables
 from simcluster.report.format import WIDTH, capital, duration, number, sentence, share
 from simcluster.report.selection import as_given, featured
 from simcluster.report.tables import Table, as_text, in_one_unit, numbers, texts
-from simcluster.study.metrics import STATISTICS
 from simcluster.study.results import Results
 
 _MOST_ROWS = 60

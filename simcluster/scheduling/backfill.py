@@ -72,7 +72,7 @@ class Easy(Strict):
 
     def _fill_in(self, job: Job, protected: Demand | None) -> bool | None:
         """Start a job unless it would be in the way of `protected`. None if it cannot be placed."""
-        if self.limits and self.limits.hold(job):
+        if self.limits and self.limits.would_exceed(job):
             return None
         if (allocation := self.capacity.place(job.demand)) is None:
             return None

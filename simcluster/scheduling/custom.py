@@ -310,7 +310,7 @@ class CustomDispatch(Dispatcher):
                 found for bucket in buckets if (found := bucket.jobs.search(entry, ANY))
             ]:
                 entry = min(later)
-                if not (self.limits and self.limits.hold(entry.job)):
+                if not (self.limits and self.limits.would_exceed(entry.job)):
                     offered[view := self._views.job(entry.job)] = entry
                     yield view
 
@@ -318,7 +318,7 @@ class CustomDispatch(Dispatcher):
             if view not in offered:
                 raise ValueError("start takes a job that is still waiting, from `waiting`")
             key, job = offered[view].key, offered[view].job
-            if self.limits and self.limits.hold(job):
+            if self.limits and self.limits.would_exceed(job):
                 return False
             if started := self.start_or_preempt(job, key):
                 del offered[view]

@@ -67,7 +67,7 @@ class Dispatcher:
 
     def start(self, job: Job) -> bool:
         """Start a job if it can be placed, and no limit holds it."""
-        if self.limits and self.limits.hold(job):
+        if self.limits and self.limits.would_exceed(job):
             return False
         if (allocation := self.capacity.place(job.demand)) is None:
             return False
@@ -92,7 +92,7 @@ class Dispatcher:
         if job in self.queue.bucket_of:
             self.queue.remove(job)
         if self.limits:
-            self.limits.count(job, 1)
+            self.limits.take(job)
         if self.forecast:
             self.forecast.add(attempt)
             if self.shadow:
@@ -107,7 +107,7 @@ class Dispatcher:
         if self.preemptor:
             self.preemptor.discard(attempt)
 
-    def rank(self, attempt: Attempt) -> None:
+    def add_preemptible(self, attempt: Attempt) -> None:
         """Count a job that has started among the possible victims."""
         if self.preemptor:
             self.preemptor.add(attempt)
@@ -199,7 +199,7 @@ class Greedy(Dispatcher):
     def _try(self, entry: Entry) -> Entry | None:
         """Try to start a job, and give the next of its bucket that is worth trying."""
         job = entry.job
-        if self.limits and self.limits.hold(job):
+        if self.limits and self.limits.would_exceed(job):
             return None
         bucket = self.queue.bucket_of[job]
         started = self.start_or_preempt(job, entry.key) if self.preemptor else self.start(job)
@@ -234,7 +234,7 @@ class Strict(Dispatcher):
         heapify(heads)
         while heads:
             head, following = heads[0], None
-            if not (self.limits and self.limits.hold(head.job)):
+            if not (self.limits and self.limits.would_exceed(head.job)):
                 bucket = self.queue.bucket_of[head.job]
                 if not self.start_or_preempt(head.job, head.key):
                     if self.policy.fixed and not (self.limits or self.preemptor):

@@ -40,6 +40,12 @@ STATISTICS: dict[str, Statistic] = {
 }
 
 
+def _statistic(name: str) -> Statistic:
+    if name not in STATISTICS:
+        raise unknown("metric", str(name), STATISTICS)
+    return STATISTICS[name]
+
+
 class History:
     """Predicts a user's next runtime from their earlier ones.
 
@@ -62,14 +68,8 @@ class History:
 
     def predict(self, user: Hashable, metric: str = "mean") -> float:
         """The `mean`, `moving-average`, `harmonic` or `harmonic-rate`; 0 for an unknown user."""
-        measure, record = self.statistic(metric), self._records.get(user)
+        measure, record = _statistic(metric), self._records.get(user)
         return measure(record) if record else 0.0
-
-    @staticmethod
-    def statistic(name: str) -> Statistic:
-        if name not in STATISTICS:
-            raise unknown("metric", str(name), STATISTICS)
-        return STATISTICS[name]
 
 
 class SharedHistory(History):
@@ -79,6 +79,8 @@ class SharedHistory(History):
         super().__init__(window)
         self.count = 0
         self.mean = 0.0
+
+    statistic = staticmethod(_statistic)
 
     def learn(self, user: int, group: int, runtime: float) -> None:
         self.add(user, runtime)

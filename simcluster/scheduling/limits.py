@@ -23,6 +23,7 @@ class Limits:
         self._values: list[list[int]] = [
             pd.factorize(trace[column])[0].tolist() for column in self.columns
         ]
+        self._counted: set[Job] = set()
         self._gpu: Counter[tuple[int, int]] = Counter()
         self._jobs: Counter[tuple[int, int]] = Counter()
 
@@ -30,7 +31,7 @@ class Limits:
         """For each cap, its number and that of the job's value."""
         return tuple((number, values[job.index]) for number, values in enumerate(self._values))
 
-    def hold(self, job: Job) -> bool:
+    def would_exceed(self, job: Job) -> bool:
         """Whether starting the job now would break a cap."""
         for account in self.accounts(job):
             cap = self._caps[account[0]]
@@ -38,8 +39,18 @@ class Limits:
                 return True
         return False
 
-    def count(self, job: Job, change: int) -> None:
-        """The job has started (1) or stopped (-1)."""
+    def take(self, job: Job) -> None:
+        """Count a job that starts."""
+        self._counted.add(job)
+        self._count(job, 1)
+
+    def release(self, job: Job) -> None:
+        if job not in self._counted:
+            raise RuntimeError("the scheduler started a job without heeding the cluster's limits")
+        self._counted.remove(job)
+        self._count(job, -1)
+
+    def _count(self, job: Job, change: int) -> None:
         for account in self.accounts(job):
             self._gpu[account] += change * job.demand.gpu
             self._jobs[account] += change

@@ -177,7 +177,7 @@ class FairShare(Policy):
         self._hold(attempt.job, -attempt.job.demand.gpu)
 
 
-class LeastService(Policy):
+class LeastAttainedService(Policy):
     """Tiresias: the number of thresholds that a job's GPU time has reached."""
 
     def __init__(self, state: ReplayState) -> None:
@@ -215,8 +215,8 @@ class ByEstimate(Policy):
         return self.estimator.drifts(job)
 
 
-class SmallestArea(ByEstimate):
-    """Helios's QSSF."""
+class Qssf(ByEstimate):
+    """Helios's quasi-shortest-service-first: the estimated runtime x the GPUs."""
 
     def __init__(self, state: ReplayState, estimator: Estimator) -> None:
         super().__init__(state, estimator)
@@ -233,7 +233,7 @@ class SmallestArea(ByEstimate):
         return attempt.estimate * self._gpus[attempt.job.index]
 
 
-class ShortestRemaining(ByEstimate):
+class ShortestRemainingTime(ByEstimate):
     """Running jobs are ranked by their predicted end, which, unlike time left, stands still."""
 
     def key(self, job: Job) -> int:
@@ -271,9 +271,11 @@ POLICIES = {
     "requested": BuiltIn(_REQUESTED, "time limit", "#999933"),
     "fair-share": BuiltIn(FairShare, "the user's recent GPU time", "#882255"),
     "priority": BuiltIn(ByPriority, "highest first", "#DDCC77"),
-    "las": BuiltIn(LeastService, "least attained service", "#332288", preempts=True),
-    "qssf": BuiltIn(SmallestArea, "estimate x GPUs", "#D55E00", needs_estimates=True),
-    "srtf": BuiltIn(ShortestRemaining, "time left", "#117733", needs_estimates=True, preempts=True),
+    "las": BuiltIn(LeastAttainedService, "least attained service", "#332288", preempts=True),
+    "qssf": BuiltIn(Qssf, "estimate x GPUs", "#D55E00", needs_estimates=True),
+    "srtf": BuiltIn(
+        ShortestRemainingTime, "time left", "#117733", needs_estimates=True, preempts=True
+    ),
 }
 POLICY_NAMES = (*POLICIES, "column:NAME")
 

@@ -77,7 +77,6 @@ class QueueScheduler(Scheduler):
         if self._dependencies:
             self._dependencies.invalidate(job)
         if self._limits:
-            self._limits.count(job, -1)
             self.cluster_changed()
 
     def cluster_changed(self) -> None:
@@ -102,7 +101,7 @@ class QueueScheduler(Scheduler):
             if self._dependencies:
                 self._dependencies.invalidate(attempt.job)
             if self._preempts:
-                self._dispatchers[attempt.job.demand.queue].rank(attempt)
+                self._dispatchers[attempt.job.demand.queue].add_preemptible(attempt)
                 self._watch_rank(attempt)
         return Decisions(starts, victims, self._next_rank_change() if self._preempts else None)
 

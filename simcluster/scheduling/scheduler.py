@@ -1,4 +1,4 @@
-"""The seam between the engine and a scheduler. Neither knows any more of the other than this."""
+"""The seam between the engine and a scheduler: all that the engine asks of one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Scheduler(Protocol):
 
     It tries its ideas on the real free resources, `state.capacity_for(job)`: it takes those of
     each start and releases those of each victim as it goes. The engine releases all others.
-    Keeping within `state.limits` is the scheduler's job too.
+    `state.try_start` takes a job's room and its part of `state.limits` in one call.
     """
 
     estimator: Estimator | None = None

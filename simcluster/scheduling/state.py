@@ -32,7 +32,7 @@ class QueueScope(NamedTuple):
 
 @dataclass(slots=True)
 class ReplayState:
-    """The engine keeps this up to date. It does not change during a pass."""
+    """The engine keeps this up to date. During a pass, only what the scheduler takes changes."""
 
     trace: pd.DataFrame
     settings: Settings
@@ -47,6 +47,16 @@ class ReplayState:
 
     def capacity_for(self, job: Job) -> Capacity:
         return self.queues[job.demand.queue].capacity
+
+    def try_start(self, job: Job) -> Attempt | None:
+        """Take room for a job, and its part of any limit, if it can have both."""
+        if self.limits and self.limits.would_exceed(job):
+            return None
+        if (allocation := self.capacity_for(job).place(job.demand)) is None:
+            return None
+        if self.limits:
+            self.limits.take(job)
+        return Attempt(job, allocation, self.clock.now)
 
     def reveals_outcome(self, column: str) -> bool:
         return spelling(self.trace, column) in OUTCOME_COLUMNS

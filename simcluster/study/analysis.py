@@ -117,7 +117,7 @@ def _gather(
 
 
 def _baselines(grid: Grid, baseline: Configuration) -> dict[str, Configuration]:
-    """The baseline of each: one that met the same chance, where the seed varies among others."""
+    """The baseline of each: one with the same seed, where the seed varies among others."""
     by_seed = {baseline.settings.seed: baseline}
     others = [axis for axis in grid.axes if axis != "seed"]
     for configuration in grid.configurations if others else ():
@@ -187,7 +187,7 @@ def _headline(
     users = pd.factorize(trace["user"])[0]
     row = {"gpus": gpus} | flatten(own.summary) | {"jain": metrics.jain(own, users)}
     if baseline is not None:
-        row |= metrics.winners(own, baseline, users) | metrics.changes(own, baseline)
+        row |= metrics.paired_shares(own, baseline, users) | metrics.changes(own, baseline)
     return {name: np.nan if value is None else value for name, value in row.items()}
 
 

@@ -16,7 +16,8 @@ from pydantic_core import to_jsonable_python
 
 from simcluster.core import plugins
 from simcluster.core.errors import InputError, unknown
-from simcluster.core.settings import ReplayOptions, Settings, flag
+from simcluster.core.options import flag
+from simcluster.core.settings import ReplayOptions, Settings
 
 MAX_CONFIGURATIONS = 10_000
 MAX_REPLAYS = 1_000_000

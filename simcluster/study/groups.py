@@ -73,7 +73,7 @@ def _by_class(values: Floats, classes: dict[float, str]) -> Grouping:
 
 
 def _by_text(column: pd.Series, empty: str) -> Grouping:
-    """Most jobs first. SavedProgress `MAX_GROUPS`, the rest share one group."""
+    """Most jobs first. Past `MAX_GROUPS`, the rest share one group."""
     codes, names = pd.factorize(column, use_na_sentinel=False)
     order = np.argsort(-np.bincount(codes), kind="stable")
     kept = names.take(order[:MAX_GROUPS])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from simcluster.core.units import Unit
-from simcluster.engine.run import LEDGER_ENTRIES, job_metrics, slowdown
+from simcluster.engine.run import LEDGER_ENTRIES, STATISTICS, job_metrics, slowdown
 from simcluster.study.saved_run import JobTimes
 
 BETTER, WORSE, TOO_CLOSE = "better", "worse", "too close to call"
@@ -29,14 +29,6 @@ class Metric(NamedTuple):
         return 1 if self.better == "more" else -1
 
 
-STATISTICS = {
-    "mean": "mean",
-    "p50": "median",
-    "p95": "p95",
-    "p99": "p99",
-    "max": "longest",
-    "total": "total",
-}
 METRICS = {
     **{
         f"{statistic}_{time}": Metric(
@@ -82,7 +74,7 @@ def values(times: JobTimes) -> dict[str, float]:
 def changes(own: JobTimes, baseline: JobTimes) -> dict[str, float]:
     """Each METRIC_change. A rise from zero is infinite."""
     both = own.measured & baseline.measured
-    new, old = (values(it) | _over(it, both) for it in (own, baseline))
+    new, old = (values(it) | _over_jobs(it, both) for it in (own, baseline))
     return {f"{name}_change": change(new[name], old[name]) for name in METRICS}
 
 
@@ -125,7 +117,7 @@ def tally(repeats: pd.DataFrame, sheds: list[float], metric: str) -> dict[str, A
     return counts
 
 
-def winners(own: JobTimes, baseline: JobTimes, users: np.ndarray) -> dict[str, Any]:
+def paired_shares(own: JobTimes, baseline: JobTimes, users: np.ndarray) -> dict[str, Any]:
     """How many jobs the changes cover, and the shares of them and their users that moved."""
     both = own.measured & baseline.measured
     delay = (own.jct - baseline.jct)[both]
@@ -158,7 +150,7 @@ def jain(own: JobTimes, users: np.ndarray) -> float:
     return float(means.sum() ** 2 / (len(means) * (means**2).sum()))
 
 
-def _over(times: JobTimes, jobs: np.ndarray) -> dict[str, float]:
+def _over_jobs(times: JobTimes, jobs: np.ndarray) -> dict[str, float]:
     """The metrics over only those jobs, where they differ from the summary's."""
     if jobs.sum() == times.summary["measured"]:
         return {}

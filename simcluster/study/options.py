@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from simcluster.core import plugins
-from simcluster.core.settings import CommaSeparated, Duration, Options, PathText
+from simcluster.core.options import CommaSeparated, Duration, Options
+from simcluster.core.settings import PathText
 
 
 def _as_text(value: object) -> object:

@@ -1,4 +1,4 @@
-"""How a study tells its caller what is going on."""
+"""The replays of a study: doing those that its folder lacks, and reading them back."""
 
 import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +31,8 @@ def _ignore(*_: object) -> None:
 
 @dataclass(frozen=True)
 class StudyListener:
+    """How a study tells its caller what is going on."""
+
     progress: Callable[[float, int], None] = _ignore
     """Gets how many replays are done, of those known to be needed. One under way counts in part.
     A single run counts its jobs."""
@@ -47,6 +49,8 @@ _SIZES_PER_SEARCH = 12
 
 
 class Replays:
+    """Hands each configuration and repeat to a worker as a `Task`, and saves what comes back."""
+
     def __init__(self, request: Request, listener: StudyListener, stack: ExitStack):
         """Read and check every input. Nothing is written or replayed yet."""
         self._request, self._listener = request, listener

@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 
 from simcluster.core.errors import InputError, unknown
-from simcluster.core.settings import Options, Settings, flag
+from simcluster.core.options import Options, flag
+from simcluster.core.settings import Settings
 from simcluster.files.toml import read_toml
 from simcluster.study.grid import MAX_REPLAYS, Grid, as_typed, choices, takes_list
 from simcluster.study.inputs import locate

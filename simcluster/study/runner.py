@@ -176,7 +176,8 @@ def _continues(old: Manifest, new: Manifest) -> bool:
 def _begin(folder: Path, manifest: Manifest, replays: Replays) -> None:
     """Mark the folder as ours and unfinished, and drop tables and figures that may go stale."""
     old = find_manifest(folder)
-    if old is None or old.get("key") != manifest["key"] or old.get("failures"):
+    resumed = old and old.get("key") == manifest["key"] and manifest["kind"] != "run"
+    if not resumed or (old and old.get("failures")):
         clear(folder, manifest["traces"])
     write_manifest(folder, manifest)
     histories = replays.cache.histories()

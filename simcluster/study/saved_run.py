@@ -30,7 +30,7 @@ from simcluster.study.inputs import RunInputs, TraceFacts
 
 
 def run_manifest(configuration: Configuration, inputs: RunInputs, trace: TraceFacts) -> Manifest:
-    """The manifest of a run that has yet to happen. Its `key` changes whenever the result could."""
+    """The manifest of a run yet to happen. Its `key` follows the inputs and our version."""
     causes = [__version__, configuration.plain, inputs.record, inputs.live, trace.sha256]
     return heading("run") | {
         "name": configuration.name,

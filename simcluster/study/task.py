@@ -35,14 +35,14 @@ class Task:
 
     @property
     def key(self) -> str:
-        """Changes whenever the result could."""
+        """A saved replay is reused only if it has the same."""
         return digest([self.manifest["key"], self.repeat, self.shake])
 
     def replay(self, frame: pd.DataFrame, on_jobs: OnJobs | None) -> tuple[Run, Rows | None]:
         """The run and, for a repeat, the row to which shaking moved each job."""
         settings, rows = self.inputs.settings, None
         if self.repeat:
-            # Only the seed and the repeat's number go in, so all configurations meet one chance.
+            # Only the seed and the repeat's number go in, so all configurations draw alike.
             for_times, fresh = np.random.SeedSequence([settings.seed, self.repeat]).generate_state(
                 2
             )

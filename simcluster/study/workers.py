@@ -20,6 +20,7 @@ from typing import Any, Protocol
 
 import cloudpickle  # type: ignore[import-untyped]
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count  # type: ignore[import-untyped]
+from loky.backend import resource_tracker as loky_tracker  # type: ignore[import-untyped]
 
 from simcluster.core.errors import InputError, missing_extra
 from simcluster.study.inputs import Traces
@@ -73,6 +74,7 @@ class LocalWorkers:
     """Processes on this machine. Each has an executor of its own, so that it dies alone."""
 
     def __init__(self, count: int):
+        _start_resource_trackers()
         self._count = count
         self._idle: list[ProcessPoolExecutor] = []
         self._under_way: dict[Future[TaskResult], tuple[ProcessPoolExecutor, Task, int]] = {}
@@ -92,10 +94,8 @@ class LocalWorkers:
             finished += filter(None, [self._collect(done.pop(), traces) for _ in range(len(done))])
 
     def close(self) -> None:
-        for worker, _, _ in self._under_way.values():
+        for worker in (*self._idle, *(worker for worker, _, _ in self._under_way.values())):
             worker.shutdown(kill_workers=True)
-        for worker in self._idle:
-            worker.shutdown(wait=False)
 
     def _submit(self, task: Task, traces: Traces, attempt: int) -> None:
         arguments = pack(task), traces.packed(task.trace.sha256)
@@ -125,6 +125,20 @@ class LocalWorkers:
         )
 
 
+def _start_resource_trackers() -> None:
+    """loky would start these with its first worker, and undo `_deaf_to_ctrl_c` in doing so.
+
+    They clean up after a killed parent, and are told not to warn that they have.
+    """
+    if sys.platform != "win32":
+        sys.warnoptions.append(quiet := "ignore:resource_tracker")
+        try:
+            resource_tracker.ensure_running()
+            loky_tracker.ensure_running()
+        finally:
+            sys.warnoptions.remove(quiet)
+
+
 def _new_worker() -> ProcessPoolExecutor:
     # loky restarts a worker that has grown by 300 MB, as any does on a large trace.
     env = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
@@ -138,7 +152,6 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
     if sys.platform == "win32":
         yield
         return
-    resource_tracker.ensure_running()  # loky needs it, and its start unblocks the signal
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield

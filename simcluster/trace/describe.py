@@ -1,4 +1,4 @@
-"""The figures that `inspect` shows."""
+"""The numbers that `inspect` shows."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from simcluster.trace.model import Trace
 
 
 def describe(trace: Trace) -> dict[str, Any]:
-    """A trace in figures, fit for JSON. Times are seconds, and what is not known is None."""
+    """A trace in numbers, fit for JSON. Times are seconds, and what is not known is None."""
     frame = trace.frame
     gpu_seconds = float((frame["duration"] * frame["num_gpu"]).sum())
     span = float(frame["submit_time"].iloc[-1] - frame["submit_time"].iloc[0])

@@ -112,3 +112,11 @@ def test_a_long_run_shows_a_bar_on_a_terminal_only():
     assert b"1 of 1 replays" in os.read(screen, 65536)
     os.close(screen), os.close(terminal)
     assert "replays" not in simcluster(*arguments).stderr
+
+
+def test_a_second_run_leaves_no_page_of_the_first():
+    save(three_jobs(), "other.csv")
+    assert execute(["run", "jobs.csv", "--cluster", "1x1", "--out", "out"]) == 0
+    Path("out/report.html").write_text("<footer>Replayed by simcluster 0.1.0. jobs.csv</footer>")
+    assert execute(["run", "other.csv", "--cluster", "1x1", "--out", "out", "--force"]) == 0
+    assert not Path("out/report.html").exists()

@@ -62,6 +62,9 @@ def _demo_runs():
         )
     history = "--history ../traces/demo.csv --history-by user,num_gpu"
     yield "history", f"run {SMALL} --policy harmonic {history} --warmup 1d"
+    idle = "--checkpoint-cost 1 --progress-log 1h --column steps= --column requested_time="
+    yield "warnings", f"run {SMALL} {idle} --estimator requested --policy srtf --column user="
+    yield "more-warnings", f"run {SMALL} {idle} --policy mean --column user= --estimator mean"
     yield "node-list", f"run {DEMO} --cluster ../traces/nodes.csv --placement spread"
     yield "pool", f"run {DEMO} --cluster pool:64,type=A100 --max-wait 2h"
 

@@ -43,9 +43,9 @@ class NewestFirst(Scheduler):
     def schedule(self, now):
         starts = []
         for job in self.waiting[::-1]:
-            if allocation := self.state.capacity_for(job).place(job.demand):
+            if attempt := self.state.try_start(job):
                 self.waiting.remove(job)
-                starts.append(Attempt(job, allocation, now))
+                starts.append(attempt)
         return Decisions(starts)
 
 
@@ -73,6 +73,18 @@ def test_the_engine_evicts_and_times_out_for_any_scheduler():
     run = simulation(jobs, cluster, NewestFirst).run()
     assert attempts(run, "j0") == [(0, 40, "node_failed"), (60, 160, "completed")]
     assert run.jobs.outcome.tolist() == ["completed", "timed_out"]
+
+
+def test_a_scheduler_keeps_to_the_limits_or_is_stopped():
+    class Heedless(NewestFirst):
+        def schedule(self, now):
+            job = self.waiting.pop()
+            return Decisions([Attempt(job, self.state.capacity_for(job).place(job.demand), now)])
+
+    jobs, cluster = trace((0, 5, 1), (0, 5, 1)), {"pool": 8, "limits": [{"per": "user", "jobs": 1}]}
+    assert simulation(jobs, cluster, NewestFirst).run().jobs.start_time.tolist() == [5, 0]
+    with pytest.raises(RuntimeError, match="limits"):
+        simulation(jobs, cluster, Heedless).run()
 
 
 def test_a_scheduler_may_preempt_and_ask_to_be_woken():

@@ -109,6 +109,7 @@ def test_a_killed_sweep_takes_its_workers_along_and_resumes(home, held, expected
     process, workers = held
     process.kill()
     wait_until(lambda: not any(map(is_alive, workers)), 10)
+    assert process.stderr.read() == ""
     with pytest.raises(InputError, match=r"unfinished.*simcluster sweep study.toml --out out"):
         load(home / "out")
     assert_resumes(home, expected)

@@ -48,7 +48,7 @@ class Lockstep:
         return [distances, [1, 1.1, 0, 0.5, 0.75], gaps, gaps, [1e9, 0, 0.5, 1, 2, 4]]
 
     def order(self, params: Sequence[float], cutoff: float) -> Solution:
-        """The order with that params, unless it breaks the memory limit or ends after `cutoff`."""
+        """The order with those params, unless it breaks the memory limit or ends after `cutoff`."""
         params = LockstepParams(*params)
         return _fill(self._problem, self._chains(params.distance, params.wave), params, cutoff)
 
