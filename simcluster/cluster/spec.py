@@ -3,18 +3,20 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from datetime import date, datetime
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
+from simcluster.cluster.hosts import MAX_NODES, expand_hosts
+from simcluster.cluster.slurm.config import SlurmConfig
 from simcluster.core.columns import MAX_AMOUNT, MAX_BUNDLES
 from simcluster.core.errors import InputError, unknown
 from simcluster.core.options import Duration, Options
 from simcluster.core.resources import UNLIMITED, GpuType, Resources, gpu_type
-from simcluster.core.units import parts
+from simcluster.core.units import parse_duration, parts
 
-MAX_NODES = 100_000
 MAX_NODE_GPUS = 4096
 
 
@@ -29,10 +31,30 @@ def _several(value: Any) -> Any:
     return re.split("[|,]", value) if isinstance(value, str) else value
 
 
+def _moment(value: Any) -> float | datetime:
+    if isinstance(value, date):
+        value = value.isoformat()
+    if isinstance(value, str) and re.match(r"\s*\d{4}-\d\d-", value):
+        try:
+            return datetime.fromisoformat(value.strip())
+        except ValueError:
+            raise InputError(f'"{value}" is not a date such as 2025-01-31 14:30:00.') from None
+    return parse_duration(value)
+
+
+def _hosts(value: Any) -> Any:
+    """Names from a host range, or from a list of names and ranges."""
+    ranges = value if isinstance(value, list | tuple) else [value]
+    return expand_hosts(",".join(ranges)) if all(isinstance(it, str) for it in ranges) else value
+
+
+Moment = Annotated[float | datetime, BeforeValidator(_moment)]  # a date, or else seconds
 Amount = Annotated[float, BeforeValidator(_number), Field(ge=0, le=MAX_AMOUNT)]
 Count = Annotated[int, BeforeValidator(_number), Field(ge=0)]
 Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_several)]
+Hosts = Annotated[tuple[Name, ...], BeforeValidator(_hosts)]
+PreemptMode = Literal["off", "requeue", "cancel"]
 
 
 class SpecTable(Options):
@@ -60,6 +82,8 @@ class NodeGroup(Machine):
     gpus: Annotated[Count, Field(le=MAX_NODE_GPUS)]
     name: Name | None = None
     vc: Names = ()
+    features: Names = ()
+    weight: Count = 1
     join: Duration = 0.0
     leave: Duration | None = None
     drain: bool = False
@@ -78,12 +102,17 @@ class NodeGroup(Machine):
 
 
 class Period(SpecTable):
-    start: Duration = 0.0
-    end: Duration | None = None
+    start: Moment = 0.0
+    end: Moment | None = None
 
     @model_validator(mode="after")
     def _ends_after_it_starts(self) -> Self:
-        if self.end is not None and self.end <= self.start:
+        start: Any = self.start
+        if self.end is None or (not start and isinstance(self.end, datetime)):
+            return self
+        if len({(type(it), not getattr(it, "tzinfo", None)) for it in (start, self.end)}) > 1:
+            raise InputError("write start and end in the same way: as dates, or as times.")
+        if self.end <= start:
             raise InputError("end must come after start.")
         return self
 
@@ -102,28 +131,115 @@ class Bundle(SpecTable):
 
 class Reservation(Period):
     name: Name
-    bundles: Annotated[tuple[Bundle, ...], Field(min_length=1, max_length=MAX_BUNDLES)]
+    bundles: Annotated[tuple[Bundle, ...], Field(max_length=MAX_BUNDLES)] = ()
     placement: Name = "pack"
+    nodes: Hosts = ()  # whole nodes by name, in place of bundles
+
+    @model_validator(mode="after")
+    def _has_bundles_or_nodes(self) -> Self:
+        if bool(self.bundles) == bool(self.nodes):
+            raise InputError("a reservation needs either bundles or nodes, and not both.")
+        return self
 
 
 class Outage(Period):
-    """A node is down or, with no node, the scheduler is."""
+    """Nodes are down or, with no node, the scheduler is."""
 
-    node: Name | None = None
-    start: Duration
-    end: Duration
+    node: Name | None = None  # a name or a host range
+    start: Moment
+    end: Moment
+    drain: bool = False  # running jobs finish
+    announced: bool = False  # a maintenance window: so they do, and none starts that would overlap
 
 
-class Limit(SpecTable):
-    per: Name
+class Caps(SpecTable):
+    """The most that may run at once."""
+
     gpus: Amount | None = None
+    cpus: Amount | None = None
+    mem_gb: Amount | None = None
+    nodes: Count | None = None
     jobs: Count | None = None
+
+
+class Limit(Caps):
+    """Caps for each value of the trace column `per`, on the jobs that match the other keys."""
+
+    per: Name | None = None
+    user: Name | None = None
+    account: Name | None = None
+    qos: Name | None = None
+    partition: Name | None = None
 
     @model_validator(mode="after")
     def _caps_something(self) -> Self:
-        if self.gpus is None and self.jobs is None:
-            raise InputError("a limit needs gpus, jobs or both.")
+        if all(getattr(self, name) is None for name in Caps.model_fields):
+            raise InputError("a limit needs gpus, jobs, cpus, mem_gb or nodes.")
+        if not (self.per or self.user or self.account or self.qos or self.partition):
+            raise InputError("a limit needs per, or else user, account, qos or partition.")
         return self
+
+
+class Billing(SpecTable):
+    """TRESBillingWeights: what one of each costs."""
+
+    cpus: Amount = 0
+    mem_gb: Amount = 0
+    gpus: Amount = 0
+    nodes: Amount = 0
+    gpu_types: dict[str, Amount] = Field(default_factory=dict)
+
+
+class Partition(SpecTable):
+    """Its nodes are those whose `vc` names it."""
+
+    name: Name
+    default: bool = False
+    priority_tier: Count = 1
+    priority_job_factor: Count = 1
+    max_time: Duration | None = None
+    default_time: Duration | None = None
+    max_nodes: Count | None = None
+    qos: Name | None = None
+    preempt_mode: PreemptMode | None = None  # by default the cluster's
+    billing: Billing | None = None
+
+
+class Limited(SpecTable):
+    """The limits that a QOS and an association have in common."""
+
+    group_limit: Caps | None = None  # GrpTRES and GrpJobs
+    user_limit: Caps | None = None  # MaxTRESPerUser and MaxJobsPerUser; an association's MaxJobs
+    job_limit: Caps | None = None  # MaxTRES
+    max_time: Duration | None = None  # MaxWall
+
+
+class Qos(Limited):
+    name: Name
+    priority: Count = 0
+    usage_factor: Amount = 1
+    preempt: Names = ()  # the QOS whose jobs it may preempt
+    preempt_mode: PreemptMode | None = None  # by default the cluster's
+    over_partition_qos: bool = False
+    account_limit: Caps | None = None  # MaxTRESPerAccount and MaxJobsPerAccount
+
+
+class Association(Limited):
+    """A node of the fair-share tree. What it leaves out, but for `group_limit`, is its parent's."""
+
+    name: Name
+    shares: Count | Literal["parent"] = 1
+    priority: Count | None = None
+    default_qos: Name | None = None
+
+
+class Account(Association):
+    parent: Name = "root"  # root's own is not read
+
+
+class User(Association):
+    account: Name = "root"
+    partition: Name | None = None
 
 
 class CapacityStep(SpecTable):
@@ -155,6 +271,11 @@ class ClusterSpec(SpecTable):
     capacity: tuple[CapacityStep, ...] = ()
     repeat: Annotated[Duration, Field(ge=1)] | None = None
     gpu_types: dict[str, GpuSpec] = Field(default_factory=dict)
+    partitions: tuple[Partition, ...] = ()
+    accounts: tuple[Account, ...] = ()
+    users: tuple[User, ...] = ()
+    qos: tuple[Qos, ...] = ()
+    slurm: dict[str, str | int | float | bool] | None = None  # None unless the cluster runs Slurm
 
     @model_validator(mode="after")
     def _has_nodes_or_a_pool(self) -> Self:
@@ -176,8 +297,9 @@ class ClusterSpec(SpecTable):
         _no_repeats("node group", [group.name for group in self.nodes if group.name])
         names = dict.fromkeys(node.name for node in self.each_node)
         for number, outage in enumerate(self.outages, 1):
-            if outage.node is not None and outage.node not in names:
-                raise InputError(f"outages #{number}: {unknown('node', outage.node, names)}")
+            for name in self.hosts_of(outage):
+                if name not in names:
+                    raise InputError(f"outages #{number}: {unknown('node', name, names)}")
         _no_repeats("GPU type", [name.casefold() for name in self.gpu_types])
         types = {it.type.casefold(): it.type for it in (*self.nodes, self.pool) if it and it.type}
         for name in self.gpu_types:
@@ -205,6 +327,21 @@ class ClusterSpec(SpecTable):
                 )
             earlier = step.at
         return self
+
+    @cached_property
+    def slurm_config(self) -> SlurmConfig:
+        """Its Slurm's settings, or Slurm's defaults."""
+        return SlurmConfig.from_table(self.slurm or {})
+
+    def hosts_of(self, outage: Outage) -> list[str]:
+        """The names of an outage's nodes. A node's own name may look like a range."""
+        if outage.node is None:
+            return []
+        return [outage.node] if outage.node in self.node_numbers else expand_hosts(outage.node)
+
+    @cached_property
+    def node_numbers(self) -> dict[str, int]:
+        return {node.name: number for number, node in enumerate(self.each_node)}
 
     @cached_property
     def each_node(self) -> list[NamedNode]:

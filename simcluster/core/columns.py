@@ -45,6 +45,7 @@ COLUMNS = {
     "gpu_type": _TEXT,
     "vc": _TEXT,
     "reservation": _TEXT,
+    "depends_on": _TEXT,
     "max_wait": _SECONDS,
     "requested_time": _SECONDS,
     "priority": ColumnSpec("number", least=-(10**15)),

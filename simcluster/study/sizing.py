@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from simcluster.cluster.spec import MAX_NODES
+from simcluster.cluster.hosts import MAX_NODES
 from simcluster.core.errors import InputError, counted, unknown
 from simcluster.core.units import parse_duration
 from simcluster.study.analysis import Analysis, analyse

@@ -1,10 +1,13 @@
-"""Replays a grid with the release and with the working tree, and compares them byte for byte.
+"""Replays a grid with the release and with the working tree, and compares every value.
 
-`python -m tests.compat FOLDER` keeps both sides' results in a new folder.
+`python -m tests.compat PATTERN FOLDER` runs only the cases whose names match, and keeps both sides'
+results in a new folder. Either may be left out.
 """
 
+import csv
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -39,6 +42,31 @@ def _content(path):
     return path.read_bytes()
 
 
+def differences(old, new):
+    """Each CASE/FILE:FIELD that differs. A file may gain columns or keys, and loses none."""
+    found = []
+    for name in sorted(old.keys() | new.keys()):
+        if old.get(name) != new.get(name):
+            before, after = (_fields(name, side.get(name)) for side in (old, new))
+            changed = [field for field in before if before[field] != after.get(field, ...)]
+            grew = before and after.keys() > before.keys()
+            found += [f"{name}:{field}" for field in changed or ([] if grew else ["bytes"])]
+    return found
+
+
+def _fields(name, content):
+    if not isinstance(content, bytes):
+        return {"content": content}
+    if name.endswith(".csv"):
+        return {
+            head: cells
+            for head, *cells in zip(*csv.reader(content.decode().splitlines()), strict=True)
+        }
+    document = json.loads(content)
+    rows = document.pop("summary", [])  # a study's, as in summary.csv
+    return document | {key: [row[key] for row in rows] for key in (rows[0] if rows else ())}
+
+
 def open_folders(folder):
     """The working tree opens all that the release stored."""
     manifests = list(folder.glob("*/manifest.json"))
@@ -48,16 +76,16 @@ def open_folders(folder):
     return len(manifests)
 
 
-def check(scratch):
+def check(scratch, wanted):
     source = scratch / "source"
     source.mkdir(parents=True)
     archive = subprocess.check_output(["git", "archive", RELEASE, "simcluster"], cwd=ROOT)
     subprocess.run(["tar", "-x"], input=archive, cwd=source, check=True)
-    cases = lay_out(scratch)
+    cases = {name: it for name, it in lay_out(scratch).items() if re.search(wanted, name)}
     with ThreadPoolExecutor() as threads:
         folders = scratch / "release", scratch / "tree"
         old, new = threads.map(run_side, (source, ROOT), folders, (cases, cases))
-    differing = sorted(it for it in old.keys() | new.keys() if old.get(it) != new.get(it))
+    differing = differences(old, new)
     patterns = [pattern for correction in CORRECTIONS for pattern in correction.files]
     faults = [
         f"{name} differs: simcluster {cases[name.partition('/')[0]]}"
@@ -67,7 +95,7 @@ def check(scratch):
     faults += [
         f"The correction {pattern} matches no difference."
         for pattern in patterns
-        if any(fnmatch(name, pattern) for name in old)
+        if any(fnmatch(name, pattern.partition(":")[0]) for name in old)
         and not any(fnmatch(name, pattern) for name in differing)
     ]
     print(
@@ -81,4 +109,5 @@ def check(scratch):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        sys.exit(check(Path(sys.argv[1] if sys.argv[1:] else temporary).resolve()))
+        wanted, folder = [*sys.argv[1:], *("", temporary)[len(sys.argv) - 1 :]]
+        sys.exit(check(Path(folder).resolve(), wanted))

@@ -1,6 +1,6 @@
 """Results of the release that were wrong, and so may differ now.
 
-An entry names the files that may differ, as patterns of CASE/FILE, and says why. A pattern that
+An entry names what may differ, as patterns of CASE/FILE:FIELD, and says why. A pattern that
 matches no difference fails the check, so none outlives its reason.
 """
 

@@ -1,0 +1,1 @@
+"""A Slurm site as its own files describe it."""
