@@ -41,6 +41,7 @@ _ENCODINGS = (
 )
 _FENCED = re.compile(rb"\s*```\w*")
 _JSON_LIST = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*\[[\s\0]*\{")
+_JSON_OBJECT = re.compile(rb'[\s\0\xef\xbb\xbf\xfe\xff]*\{[\s\0]*"')
 _COMPRESSED = re.compile(rb"(\x1f\x8b)|(\xfd7zXZ)|BZh\d1AY")
 
 
@@ -59,6 +60,10 @@ class Content:
     @property
     def is_json_list(self) -> bool:
         return bool(_JSON_LIST.match(self.data))
+
+    @property
+    def is_json_object(self) -> bool:
+        return bool(_JSON_OBJECT.match(self.data))
 
 
 def read_content(source: str | Path, prefer: str | None = None) -> Content:
@@ -231,6 +236,7 @@ def _drain(name: str, file: IO[bytes]) -> bytes:
     has_lines = not (
         block.startswith(PARQUET)
         or _JSON_LIST.match(block)
+        or _JSON_OBJECT.match(block)
         or _COMPRESSED.match(block)
         or _is_archive(block)
     )

@@ -34,7 +34,7 @@ _UNITS: dict[Kind, dict[str, Fraction]] = {
     "amount": {"percent": Fraction(1, 100), "milli": Fraction(1, 1000)},
     "memory": _BYTES,
 }
-NEVER_STARTED, NO_END = "never started", "no end"
+NEVER_STARTED, NO_END, REPEATED = "never started", "no end", "repeated row"
 _NO_TIME = ("none", "unknown", "null", "nat", "na", "n/a")
 # Where empty means "not known", so do these words. Elsewhere they are malformed.
 _UNKNOWN_WORDS = {
@@ -46,6 +46,7 @@ _UNKNOWN_WORDS = {
 }
 _SPREADSHEET_DAYS = (30_000, 70_000)  # 1982 to 2091, as days since the end of 1899
 _DAYS_TO_1970 = 25_569
+_EPOCH_TIMES = (10**8, 2**32 - 2)  # 1973 to 2106, where Slurm's "not set" begins
 
 
 @dataclass(frozen=True)
@@ -190,10 +191,39 @@ class ColumnMapper:
             return self.table.is_empty(origin.column, _UNKNOWN_WORDS.get(name, ()))
         return np.zeros(len(self.table), dtype=bool)
 
-    def dates(self, column: str, empty: Collection[str] = _NO_TIME) -> Instants:
-        """A column that the format writes as dates, which a spreadsheet may have made days."""
+    def placeholders(self, name: str) -> Mask:
+        """The rows in which a time after the submission is 0, -1 or in 1970, for "none"."""
+        if not {name, "submit_time"} <= self.times.keys():
+            return np.zeros(len(self.table), dtype=bool)
+        times, submit = self.times[name], self.times["submit_time"].seconds
+        if times.offsets is None:
+            return (times.seconds <= 0) & (times.seconds < submit)
+        return (times.seconds < DAY) & (submit > 2 * DAY)  # 0, in any time zone
+
+    def never(self, name: str) -> Mask:
+        """The rows that have no start, or no end."""
+        return self.lacks(name) | self.placeholders(name)
+
+    def zero_is_no_limit(self) -> None:
+        """For a format in which a time limit of 0 means that there is none."""
+        if (limits := self.values.get("requested_time")) is not None:
+            self.values["requested_time"] = np.where(limits == 0, np.nan, limits)
+
+    def dates(
+        self, column: str, empty: Collection[str] = _NO_TIME, epoch: bool = False
+    ) -> Instants:
+        """A column that the format writes as dates, which a spreadsheet may have made days.
+
+        With `epoch`, the format may also write seconds since 1970, which are dates in UTC.
+        """
         found = self.table.instants(column, empty=empty)
         known = found.seconds[~np.isnan(found.seconds)]
+        if epoch and found.offsets is None and (known >= _EPOCH_TIMES[0]).any():
+            unset = np.isin(found.seconds, (_EPOCH_TIMES[1], _EPOCH_TIMES[1] + 1))
+            seconds = np.where(unset, 0, found.seconds)
+            odd = (seconds > _EPOCH_TIMES[1]) | ((seconds > 0) & (seconds < _EPOCH_TIMES[0]))
+            self.table.fault(odd, column, "must be seconds since 1970 like the other rows")
+            return Instants(np.where(odd, np.nan, seconds), np.zeros(len(seconds)))
         first, last = _SPREADSHEET_DAYS
         if found.offsets is None and len(known) and first < np.median(known) < last:
             odd = (found.seconds < first) | (found.seconds > last)
@@ -202,10 +232,10 @@ class ColumnMapper:
             return Instants((days * DAY).round(), np.full(len(days), np.nan))
         return found
 
-    def take_dates(self, name: str, *sources: str) -> None:
+    def take_dates(self, name: str, *sources: str, epoch: bool = False) -> None:
         """`take`, through `dates`."""
         if not self.settled(name) and (column := self.use(*sources)):
-            self.times[name] = self.dates(column, _UNKNOWN_WORDS.get(name, ()))
+            self.times[name] = self.dates(column, _UNKNOWN_WORDS.get(name, ()), epoch)
             self.origins[name] = Origin(column)
 
     def between(self, earlier: str, later: str) -> Floats:
@@ -223,8 +253,8 @@ class ColumnMapper:
     def follow_start_and_end(self) -> None:
         """Skip jobs with no start or end, and work out what those two times tell."""
         sound = ~self.table.faulty()  # a row of units, say, is not a job that never started
-        self.skip(sound & self.lacks("start_time"), NEVER_STARTED)
-        self.skip(sound & self.lacks("end_time"), NO_END)
+        self.skip(sound & self.never("start_time"), NEVER_STARTED)
+        self.skip(sound & self.never("end_time"), NO_END)
         if "start_time" not in self.times:
             return
         start = self.origins["start_time"]
@@ -294,8 +324,9 @@ class Format:
     numeric: tuple[str, ...] = ()  # its own columns of numbers
     doubt_units: bool = False  # its files are made by hand or by scripts, in whatever unit
     # For a format that is not a table below a header: how to know it, and how to make it one.
+    # `open` gives None for a file that is such a table after all.
     sniff: Callable[[Content], bool] | None = None
-    open: Callable[[Content, ReadOptions], InputTable] | None = None
+    open: Callable[[Content, ReadOptions], InputTable | None] | None = None
     # For rows that may not follow the rules of CSV. It gives None where they do.
     cut_rows: Callable[[Content, Header], InputTable | None] | None = None
 

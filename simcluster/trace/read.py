@@ -86,8 +86,8 @@ def _open_text(
 ) -> tuple[Format, InputTable]:
     if not format and not options.fields:
         format = formats.by_content(content)
-    if format and format.open:
-        return format, format.open(content, options)
+    if format and format.open and (table := format.open(content, options)) is not None:
+        return format, table
     if options.fields:
         header = named_header(content, options.fields)
     else:

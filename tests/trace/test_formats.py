@@ -120,7 +120,7 @@ def test_philly_spans_all_attempts_with_the_first_one_s_gpus(tmp_path):
     [
         (SAMPLES["philly"][:200], r"line \d+, column \d+: this is not valid JSON"),
         (SAMPLES["philly"].replace("detail", "x", 1), "job 1: the job needs attempts"),
-        ('{"jobs": []}', "not Philly's list"),
+        ('{"tasks": []}', "not Philly's list"),
         ('[{"a":' + "[" * 100_000, "not Philly's list|not valid JSON"),
     ],
     ids=["cut", "shape", "other", "deep"],

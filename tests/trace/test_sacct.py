@@ -43,7 +43,7 @@ def test_unstarted_and_running_jobs_are_counted_with_their_gpu_hours(read):
     pending = {"Start": "Unknown", "End": "Unknown", "AllocTRES": "", "JobID": "9_[1-5]"}
     running = {"End": "Unknown", "Elapsed": "1-00:00:00"}
     trace = read(sacct({}, {"Start": "None"}, pending, running, {"State": "RUNNING"}))
-    assert trace.skipped == {"never started": 2, "no end": 2}
+    assert trace.skipped == {"never started": 6, "no end": 2}
     assert "50.0 GPU-hours" in said(trace)
 
 
@@ -169,7 +169,9 @@ def test_any_delimiter_with_or_without_a_header_or_a_trailing_one(read, delimite
 
 def test_unix_times_are_read(read):
     times = {"Submit": "1705744800", "Start": "1705744860", "End": "1705748460"}
-    assert rows(read(sacct(times)), "submit_time", "recorded_wait") == [(1705744800, 60)]
+    trace = read(sacct(times, {**times, "Start": "0"}, {**times, "Start": "4294967294"}))
+    assert rows(trace, "submit_time", "recorded_wait") == [(0, 60)]
+    assert (trace.origin, trace.skipped) == ("2024-01-20T10:00:00+00:00", {"never started": 2})
 
 
 NAMES = st.text('ab 1|\n",', max_size=8)

@@ -1,12 +1,10 @@
 """Microsoft's Philly: `cluster_job_log`, a JSON list of jobs with their attempts."""
 
-import json
-from collections.abc import Iterator
 from typing import Any
 
 from simcluster.core.errors import InputError
 from simcluster.core.settings import ReadOptions
-from simcluster.files.rows import Record, collect
+from simcluster.files.json import from_jobs, parse_json
 from simcluster.files.source import Content
 from simcluster.files.table import InputTable
 from simcluster.trace.columns import ColumnMapper, Format
@@ -17,39 +15,20 @@ _SHAPE = "the job needs attempts, each with a start_time, an end_time and a deta
 
 
 def _open(content: Content, options: ReadOptions) -> InputTable:
-    try:
-        jobs = json.loads(content.data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{content.name}, line {error.lineno}, column {error.colno}: this is not valid JSON "
-            f"({error.msg}). Fix it, or get the file again if it was cut short."
-        ) from None
-    except (RecursionError, ValueError):
-        jobs = None
+    jobs = parse_json(content)
     if not isinstance(jobs, list) or not any(
         isinstance(it, dict) and "attempts" in it for it in jobs
     ):
         raise InputError(
-            f"{content.name} is not Philly's list of jobs with attempts, the only JSON that is "
-            "read. Save other traces as CSV."
+            f"{content.name} is not Philly's list of jobs with attempts, nor the output of "
+            "sacct --json, which are the only JSON that is read. Save other traces as CSV."
         )
-    rows = collect(_records(jobs), len(_COLUMNS))
-    cells = rows.cells.set_axis(_COLUMNS, axis=1)
-    return InputTable(content.name, cells, rows.lines, "job", rows.broken, list(content.warnings))
+    return from_jobs(content, jobs, _COLUMNS, _cells, _SHAPE)
 
 
-def _records(jobs: list[Any]) -> Iterator[Record]:
-    for number, job in enumerate(jobs, 1):
-        try:
-            cells = [*(job.get(name) for name in _JOB_KEYS), *_run(job["attempts"])]
-        except (AttributeError, KeyError, TypeError):
-            yield number, _SHAPE
-        else:
-            if "submitted_time" not in job:
-                yield number, "the job has no submitted_time"
-            else:
-                texts = ("" if it is None else str(it) for it in cells)
-                yield number, [text.encode("utf-8", "replace").decode() for text in texts]
+def _cells(job: dict[str, Any]) -> list[Any] | str:
+    cells = [*(job.get(name) for name in _JOB_KEYS), *_run(job["attempts"])]
+    return cells if "submitted_time" in job else "the job has no submitted_time"
 
 
 def _run(attempts: Any) -> tuple[Any, Any, int]:

@@ -1,4 +1,4 @@
-"""Slurm's accounting log, as `sacct --parsable2` prints it."""
+"""Slurm's accounting log, as `sacct --parsable2` or `sacct --json` prints it."""
 
 from collections.abc import Callable
 
@@ -8,11 +8,16 @@ import pandas as pd
 from simcluster.core.errors import InputError
 from simcluster.files.dates import Instants
 from simcluster.files.numbers import Floats, Mask, each_distinct, matches
-from simcluster.trace.columns import NEVER_STARTED, NO_END, ColumnMapper, Format, Origin
+from simcluster.trace.columns import ColumnMapper, Format, Origin
 from simcluster.trace.formats import sacct_tres as tres
+from simcluster.trace.formats.sacct_jobs import link_parts, skip_unfinished
+from simcluster.trace.formats.sacct_json import is_sacct_json, open_json
 from simcluster.trace.formats.sacct_rows import cut_rows, refuse_aligned
+from simcluster.trace.formats.sbatch import SbatchOptions, parse_submit_line
 
-HELD = "held_time"  # from Submit to Eligible: a dependency or a hold, which is not queueing
+HELD = (
+    "held_time"  # from Submit to Eligible: a dependency, a hold or a requeue, which is not queueing
+)
 
 
 def _read(mapper: ColumnMapper) -> None:
@@ -22,6 +27,7 @@ def _read(mapper: ColumnMapper) -> None:
     mapper.skip(matches(ids, r"[^.]+\..+"), "job step", jobs=False)
     table.fault(np.array(ids == ""), id_column, "is required")
     mapper.take("user", "User", "UID")
+    submitted = _read_submit_line(mapper)
     mapper.take("vc", "Partition")
     # Slurm's reservation is not one of the simulated cluster's.
     if column := mapper.use("Reservation"):
@@ -30,24 +36,59 @@ def _read(mapper: ColumnMapper) -> None:
         mapper.put("status", table.text(column).str.replace(r"[ +].*", "", regex=True), column)
     held = _read_times(mapper)
     doubts = _read_resources(mapper)
-    _skip_unfinished(mapper, np.array(ids != ""))
-    _number_attempts(mapper, ids, id_column)
+    skip_unfinished(mapper, ids)
+    follows = link_parts(mapper, ids, id_column)
     for rows, message in doubts:
         mapper.warn(rows, message)
+    mapper.warn(
+        matches(ids, r"[0-9]+\+[0-9]+"),
+        "Slurm starts the components of a heterogeneous job together, but the replay starts each "
+        "when it fits. That concerns {jobs}, with ids like 11+0.",
+    )
     if held is not None:
-        mapper.extras[HELD] = held
-        hours = np.nansum(held[mapper.kept]) / 3600
+        _keep_held(mapper, held, follows)
+    for name, values in submitted.items():
+        if values[mapper.kept].any():
+            mapper.extras[name] = values
+
+
+def _read_submit_line(mapper: ColumnMapper) -> dict[str, pd.Series]:
+    """Sets `vc` where jobs named several partitions, and returns the extra columns."""
+    table = mapper.table
+    if not (column := table.find("SubmitLine")):
+        return {}
+    codes, distinct = pd.factorize(table.text(column))
+    parsed = pd.DataFrame([*map(parse_submit_line, distinct.tolist()), SbatchOptions()])
+    given = parsed.take(codes).reset_index(drop=True)
+    if partition := table.find("Partition"):
+        used, named = table.text(partition), given["partitions"].astype("str")
+        several = matches(named, ".+,.+")
+        # A job that ran elsewhere was moved, and no longer had its list.
+        pairs = zip(used[several], named[several], strict=True)
+        several[several] = [one in listed.split(",") for one, listed in pairs]
+        if several.any():
+            mapper.put("vc", used.mask(several, named), f"{column}, else {partition}")
+    return {"nice": given["nice"].fillna(0), "no_requeue": given["no_requeue"]}
+
+
+def _keep_held(mapper: ColumnMapper, held: Floats, requeued: Mask) -> None:
+    mapper.extras[HELD] = held
+    for rows, cause in (
+        (~requeued, "Dependencies or holds kept {jobs} from being eligible at once"),
+        (requeued, "After a requeue, Slurm kept {jobs} from being eligible at once"),
+    ):
+        hours = np.nansum(held[rows & mapper.kept]) / 3600
         mapper.warn(
-            held > 60,
-            f"Dependencies or holds kept {{jobs}} from being eligible at once, for {hours:,.1f} "
-            f"hours in all. That is not queueing: a job arrives when eligible, and {HELD} has it.",
+            rows & (held > 60),
+            f"{cause}, for {hours:,.1f} hours in all. That is not queueing: a job arrives when "
+            f"eligible, and {HELD} has it.",
         )
 
 
 def _read_times(mapper: ColumnMapper) -> Floats | None:
     """Returns the time for which each job was held, if the export tells."""
-    mapper.take_dates("start_time", "Start")
-    mapper.take_dates("end_time", "End")
+    mapper.take_dates("start_time", "Start", epoch=True)
+    mapper.take_dates("end_time", "End", epoch=True)
     mapper.take("duration", "Elapsed", unit="mm:ss")
     mapper.take("duration", "ElapsedRaw")
     mapper.take("requested_time", "Timelimit", unit="mm:ss")
@@ -56,6 +97,7 @@ def _read_times(mapper: ColumnMapper) -> Floats | None:
     for name in ("duration", "requested_time"):
         if isinstance(origin := mapper.origins.get(name), Origin) and origin.unit == "mm:ss":
             mapper.origins[name] = Origin(origin.column)
+    mapper.zero_is_no_limit()
     if not mapper.settled("duration"):
         mapper.need("Elapsed", "End")
         mapper.warnings.append(
@@ -64,13 +106,13 @@ def _read_times(mapper: ColumnMapper) -> Floats | None:
         )
     if mapper.settled("submit_time"):
         return None
-    mapper.take_dates("submit_time", mapper.need("Submit", "Eligible"))
+    mapper.take_dates("submit_time", mapper.need("Submit", "Eligible"), epoch=True)
     if not (mapper.table.find("Submit") and (column := mapper.use("Eligible"))):
         return None
-    submit, eligible = mapper.times["submit_time"], mapper.dates(column)
+    submit, eligible = mapper.times["submit_time"], mapper.dates(column, epoch=True)
     mapper.times["eligible"], mapper.origins["eligible"] = eligible, column
     held = mapper.between("submit_time", "eligible")
-    known = ~np.isnan(held)
+    known = ~np.isnan(held) & ~mapper.placeholders("eligible")
     offsets = submit.offsets
     if offsets is not None and eligible.offsets is not None:
         offsets = np.where(known, eligible.offsets, offsets)
@@ -110,7 +152,8 @@ def _counts(mapper: ColumnMapper, listed: pd.Series, *sources: str) -> Floats:
 
 def _read_resources(mapper: ColumnMapper) -> list[tuple[Mask, str]]:
     """Returns what to warn of, once it is known which rows are kept."""
-    sources = [it for name in ("AllocTRES", "ReqTRES", "ReqGRES") if (it := mapper.use(name))]
+    names = ("AllocTRES", "ReqTRES", "AllocGRES", "ReqGRES")
+    sources = [column for name in names if (column := mapper.use(name))]
     if not sources and not mapper.settled("num_gpu"):
         raise InputError(
             f"{mapper.table.name} has no AllocTRES, ReqTRES or ReqGRES field, so its GPUs are not "
@@ -119,11 +162,14 @@ def _read_resources(mapper: ColumnMapper) -> list[tuple[Mask, str]]:
     allocated = _listed(mapper, "AllocTRES", tres.parse_tres)
     requested = _listed(mapper, "ReqTRES", tres.parse_tres)
     gres = _listed(mapper, "ReqGRES", tres.parse_gres)
+    granted = _listed(mapper, "AllocGRES", tres.parse_gres)
     held = allocated.where(allocated["given"], requested, axis=0)
     nodes = _counts(mapper, held["nodes"], "NNodes", "AllocNodes")
     cpus = _counts(mapper, held["cpus"], "NCPUS", "AllocCPUS", "ReqCPUS")
     per_node = gres["gpus"].to_numpy() * np.fmax(nodes, 1)
-    gpus = np.nan_to_num(np.where(held["gpus"].isna(), per_node, held["gpus"]))
+    # Unlike ReqGRES, AllocGRES is the job's total.
+    total = held["gpus"].fillna(granted["gpus"]).to_numpy()
+    gpus = np.nan_to_num(np.where(np.isnan(total), per_node, total))
     memory, nonsense = _memory(mapper, held["mem_gb"].to_numpy(), cpus, nodes)
 
     formula = ", else ".join(sources)
@@ -142,9 +188,14 @@ def _read_resources(mapper: ColumnMapper) -> list[tuple[Mask, str]]:
     partitions = mapper.values.get("vc", pd.Series("", range(len(gpus)), dtype="str"))
     return [
         (
-            np.array(held["sliced"] | gres["sliced"], dtype=bool),
+            np.array(held["sliced"] | gres["sliced"] | granted["sliced"], dtype=bool),
             "MIG slices or shards were used by {jobs}. Slurm counts a slice as a whole GPU and a "
             "shard as none, and so does the replay.",
+        ),
+        (
+            np.array(held["mps"] | gres["mps"] | granted["mps"], dtype=bool),
+            "A share of a GPU (gres/mps) was used by {jobs}. Slurm counts that as no GPU, and so "
+            "does the replay, which thus has more GPUs free than the cluster had.",
         ),
         (
             matches(partitions, "(?i:.*gpu.*)") & (mapper.values.get("num_gpu", gpus) == 0),
@@ -153,7 +204,7 @@ def _read_resources(mapper: ColumnMapper) -> list[tuple[Mask, str]]:
         ),
         (nonsense, "ReqMem makes no sense for {jobs}, whose memory is taken as 0."),
         (
-            (per_node > 0) & np.isnan(nodes),
+            (per_node > 0) & np.isnan(total) & np.isnan(nodes),
             "ReqGRES counts per node, and one node is assumed for {jobs}. Export NNodes too.",
         ),
     ]
@@ -174,58 +225,15 @@ def _memory(
     return memory, np.isnan(memory) & ~mapper.table.is_empty(column)
 
 
-def _skip_unfinished(mapper: ColumnMapper, jobs: Mask) -> None:
-    table = mapper.table
-    state = mapper.values.get("status", pd.Series("", range(len(table)), dtype="str")).str.upper()
-    unstarted = mapper.lacks("start_time") | np.array(state == "PENDING")
-    mapper.skip(jobs & unstarted, NEVER_STARTED)
-    running = mapper.lacks("end_time") | np.array(state.isin(["RUNNING", "SUSPENDED"]))
-    running = mapper.skip(jobs & running, NO_END)
-    # Older versions give a job that was cancelled in the queue a Start equal to its End.
-    if column := table.find("NodeList"):
-        mapper.warn(
-            np.array(table.text(column) == "None assigned"),
-            "Slurm gives a Start but no node for {jobs}, probably cancelled in the queue. "
-            f"To leave them out, pass --where '{column}!=None assigned'.",
-        )
-    if running.any() and {"duration", "num_gpu"} <= mapper.values.keys():
-        hours = np.nansum((mapper.values["duration"] * mapper.values["num_gpu"])[running]) / 3600
-        if hours:
-            mapper.warnings.append(
-                f"The jobs with no end had used {hours:,.1f} GPU-hours, which the replay lacks."
-            )
-
-
-def _number_attempts(mapper: ColumnMapper, ids: pd.Series, column: str) -> None:
-    """With --duplicates, a requeued job has a row for each attempt."""
-    if mapper.settled("job_id"):
-        return
-    if ids[mapper.kept].duplicated().any():
-        times = {
-            it: mapper.times[it].seconds
-            for it in ("submit_time", "start_time")
-            if it in mapper.times
-        }
-        rows = pd.DataFrame(times).assign(id=ids)
-        if cluster := mapper.table.find("Cluster"):
-            rows["cluster"] = mapper.table.text(cluster)
-        twice = rows[mapper.kept].duplicated().reindex(rows.index, fill_value=False)
-        mapper.skip(twice.to_numpy(), "repeated row", jobs=False)  # exports that overlap
-        attempts = rows[mapper.kept].sort_values(list(times), kind="stable").groupby("id")["id"]
-        number = (attempts.cumcount() + 1)[attempts.transform("size") > 1]
-        ids = ids.copy()
-        ids[number.index] = ids[number.index] + "#" + number.astype("str")
-    mapper.put("job_id", ids, column)
-
-
 SACCT = Format(
     "sacct",
     _read,
     signatures=(
-        *("AllocTRES", "ReqTRES", "ReqGRES", "JobIDRaw", "JobID ElapsedRaw"),
+        *("AllocTRES", "ReqTRES", "ReqGRES", "AllocGRES", "JobIDRaw", "JobID ElapsedRaw"),
         *(f"JobID Elapsed {it}" for it in ("NCPUS", "AllocCPUS", "NNodes")),
         "JobID Submit Start End Elapsed State",
     ),
-    sniff=refuse_aligned,
+    sniff=lambda content: is_sacct_json(content) or refuse_aligned(content),
+    open=open_json,
     cut_rows=cut_rows,
 )

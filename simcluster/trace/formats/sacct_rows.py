@@ -32,7 +32,7 @@ _SHAPES = {
         ("state", r"[A-Z_]{2,}(?: by -?\d+)?\+?"),
         ("exitcode derivedexitcode", r"(?:\d+:\d+)?"),
         ("alloctres reqtres", r"(?:[^\s=]+=\S+)?"),
-        ("user account group partition qos cluster reqmem reqgres", r"\S*"),
+        ("user account group partition qos cluster reqmem reqgres allocgres", r"\S*"),
     )
     for name in names.split()
 }

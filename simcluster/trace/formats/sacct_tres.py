@@ -19,6 +19,7 @@ class Tres(NamedTuple):
     nodes: float = math.nan
     gpu_type: str = ""
     sliced: bool = False  # its GPUs are MIG slices or shards
+    mps: bool = False  # it has a share of a GPU through the Multi-Process Service
     malformed: bool = False
 
 
@@ -56,11 +57,13 @@ def parse_tres(text: str) -> Tres:
         nodes=amounts.get("node", math.nan),
         gpu_type="|".join(typed),
         sliced=any(map(_MIG.search, typed)) or any(it.startswith("gres/shard") for it in listed),
+        mps=any(name.startswith("gres/mps") for name in listed),
     )
 
 
 def parse_gres(text: str) -> Tres:
-    """The old `gpu`, `gpu:2` or `gpu:a100:2`, which count per node."""
+    """The old `gpu`, `gpu:2` or `gpu:a100:2` of ReqGRES and AllocGRES."""
+    text = re.sub(r"\([^()]*\)", "", text)  # the devices, as in gpu:2(IDX:0,1)
     entries = [it.strip().removeprefix("PER_NODE:") for it in text.split(",")]
     found = [
         _GRES.fullmatch(entry) for entry in entries if re.search(r"(?:^|[/:])gpu(?:$|[:=])", entry)
@@ -73,6 +76,7 @@ def parse_gres(text: str) -> Tres:
         sum(int(it[2] or 1) for it in gpus) if gpus else math.nan,
         gpu_type="|".join(types),
         sliced=any(map(_MIG.search, types)) or any(entry.startswith("shard") for entry in entries),
+        mps=any(re.match(r"(?:gres[/:])?mps\b", entry) for entry in entries),
     )
 
 
