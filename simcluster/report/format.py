@@ -8,12 +8,16 @@ from simcluster.core.units import HOUR, SECONDS_IN, Unit, format_duration, time_
 
 MISSING = "-"
 WIDTH = 80
-# Control characters, and those that reverse the direction of what follows.
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PLANE_ENDS = "".join(chr(plane << 16 | end) for plane in range(17) for end in (0xFFFE, 0xFFFF))
+# Control characters, those that reverse the direction of what follows, and the surrogates and
+# noncharacters, which XML or HTML forbid.
+_UNSAFE = re.compile(
+    rf"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufdd0-\ufdef{_PLANE_ENDS}]"
+)
 
 
 def visible(text: str) -> str:
-    """One line of text, with each character that would steer a terminal written as an escape."""
+    """One line of text, with each character that would upset a terminal or page as an escape."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 

@@ -19,7 +19,6 @@ from simcluster.report.figures.cdf import cdf_charts
 from simcluster.report.figures.changes import changes_chart
 from simcluster.report.figures.chart import COLUMN_WIDTH, PAGE_WIDTH, Chart, save_chart
 from simcluster.report.figures.grid import (
-    MOST_LINES,
     curve_chart,
     free_axes,
     heatmap_chart,
@@ -27,6 +26,7 @@ from simcluster.report.figures.grid import (
 )
 from simcluster.report.figures.groups import recorded_chart, who_pays_chart
 from simcluster.report.figures.ledger import ledger_chart
+from simcluster.report.figures.looks import MOST_LINES
 from simcluster.report.figures.nodes import nodes_chart
 from simcluster.report.figures.progress import progress_chart
 from simcluster.report.figures.timeline import Timeline, usage_chart

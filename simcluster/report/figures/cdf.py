@@ -11,12 +11,21 @@ from matplotlib.axes import Axes
 from simcluster.core.errors import unknown
 from simcluster.engine.run import Run, in_scope
 from simcluster.report.figures.chart import COLUMN_WIDTH, Chart, rows_high
-from simcluster.report.figures.style import GRID, legend, legend_rows, log_time, looks, percent, say
+from simcluster.report.figures.looks import MOST_LINES, looks
+from simcluster.report.figures.style import (
+    GRID,
+    legend,
+    legend_rows,
+    log_time,
+    percent,
+    say,
+    without,
+)
 from simcluster.report.selection import as_results, featured, note
 from simcluster.study.results import ConfigurationSummary, Results
 
 _TITLES = {"jct": "Job completion time", "wait": "Wait"}
-_MOST_LINES, _MOST_STEPS = 8, 1000
+_MOST_STEPS = 1000
 
 
 def plot_cdf(
@@ -30,7 +39,7 @@ def plot_cdf(
 
 def cdf_charts(results: Results) -> dict[str, Chart]:
     """Both at once, since reading the runs is most of the work."""
-    shown = featured(results, _MOST_LINES)
+    shown = featured(results, MOST_LINES)
     steps: dict[str, list[pd.DataFrame]] = {of: [] for of in _TITLES}
     for configuration in shown:
         run = results.runs[configuration.name]
@@ -46,20 +55,19 @@ def cdf_charts(results: Results) -> dict[str, Chart]:
         configuration.summary["completed"] < configuration.summary["jobs"]
         for configuration in shown
     )
+    measured = set(tables["jct"]["name"])
+    labels = [it.short_label for it in shown if it.name in measured]
+    empty = without([it.short_label for it in shown if it.name not in measured], "no job measured")
+    height = rows_high(max(7, len(labels)) + 0.7 * legend_rows(labels))
     return {
         of: Chart(
             f"{of}_cdf",
             _TITLES[of],
             "The share of completed jobs within each time. Higher is better.",
-            note(results, shown, "some jobs did not complete" if unfinished else ""),
+            note(results, shown, "some jobs did not complete" if unfinished else "", empty),
             table,
             partial(_draw, results, shown, table, _TITLES[of]),
-            (
-                COLUMN_WIDTH,
-                rows_high(
-                    7 + 0.7 * legend_rows([configuration.short_label for configuration in shown])
-                ),
-            ),
+            (COLUMN_WIDTH, height),
         )
         for of, table in tables.items()
     }
@@ -77,14 +85,13 @@ def _steps(seconds: pd.Series) -> pd.DataFrame:
 def _draw(
     results: Results, shown: list[ConfigurationSummary], table: pd.DataFrame, title: str, ax: Axes
 ) -> None:
-    styles = looks(results, shown)
+    look_of = {it.name: look for it, look in zip(shown, looks(results, shown), strict=True)}
+    firsts = table.drop_duplicates("name")
     if table.empty:
         say(ax, "No job was measured.")
     else:
         # Each line rises from nothing, and runs on past the right edge.
-        firsts = table.drop_duplicates("name")
         ends = firsts.assign(seconds=100 * (table["seconds"].max() + 1), share=1.0)
-        look_of = {it.name: look for it, look in zip(shown, styles, strict=True)}
         sns.lineplot(
             pd.concat([firsts.assign(share=0.0), table, ends], ignore_index=True),
             x="seconds",
@@ -107,5 +114,5 @@ def _draw(
     ax.set_ylim(bottom, 1 + (1 - bottom) / 50)
     ax.yaxis.set_major_formatter(percent())
     ax.yaxis.grid(True, color=GRID, linewidth=0.5)
-    keys = (look.key(marker=False) for look in styles)
-    legend(ax, zip((configuration.short_label for configuration in shown), keys, strict=True))
+    keys = (look_of[name].key(marker=False) for name in firsts["name"])
+    legend(ax, zip(firsts["label"], keys, strict=True))

@@ -5,17 +5,20 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
+from numpy.typing import NDArray
 
 from simcluster.core.errors import InputError
 from simcluster.report.figures.chart import COLUMN_WIDTH, Chart, rows_high
-from simcluster.report.figures.style import GRID, INK, MUTED, Look, looks, name_rows, percent, say
+from simcluster.report.figures.looks import Look, looks
+from simcluster.report.figures.style import GRID, INK, MUTED, name_rows, percent, say, spaced
 from simcluster.report.format import change
 from simcluster.report.selection import against, as_results, chosen_metric, featured, note, rows_of
 from simcluster.study.metrics import METRICS
 from simcluster.study.results import Results
 
 _MOST_ROWS = 20
+_LINEAR = 0.1  # on a logarithmic axis, changes up to this size are drawn in proportion
 
 
 def plot_changes(results: Results, ax: Axes | None = None, *, metric: str | None = None) -> Axes:
@@ -47,7 +50,7 @@ def changes_chart(results: Results, metric: str | None = None) -> Chart:
             _draw,
             table,
             metric,
-            looks(results, shown, shade=False),
+            looks(results, shown),
             rows["name"] == rows["baseline"],
         ),
         (COLUMN_WIDTH, rows_high(1.4 * len(shown) + 1)),
@@ -77,9 +80,34 @@ def _draw(
             color=MUTED,
         )
     name_rows(ax, table["label"])
-    ax.set_xlabel(f"Change in {METRICS[metric].title}")
-    ax.margins(x=0.08)
-    ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
+    _x_axis(ax, metric, table.filter(like=f"{metric}_change").to_numpy(float))
     ax.xaxis.set_major_formatter(percent(signed=True))
     ax.grid(True, color=GRID, linewidth=0.5)
     ax.spines["left"].set_visible(False)
+
+
+def _x_axis(ax: Axes, metric: str, changes: NDArray[np.float64]) -> None:
+    """Logarithmic if one change would otherwise press the rest against zero."""
+    title = f"Change in {METRICS[metric].title}"
+    changes = changes[np.isfinite(changes) & (changes != 0)]
+    sizes = np.abs(changes)
+    if not len(sizes) or sizes.max() <= max(2, 10 * sizes.min()):
+        ax.set_xlabel(title)
+        ax.margins(x=0.08)
+        ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
+        return
+    ax.set_xlabel(f"{title}\n(log scale beyond ±{_LINEAR:.0%})")
+    ax.set_xscale("symlog", linthresh=_LINEAR)
+    scale = ax.xaxis.get_transform()
+    low, high = scale.transform(np.array([min(changes.min(), 0), max(changes.max(), 0)]))
+    span = high - low
+    ax.set_xlim(*scale.inverted().transform(np.array([low - span / 12, high + span / 12])))
+    powers = 10.0 ** np.arange(-1, np.log10(sizes.max()) + 0.01)
+    ticks = [0.0]
+    for side in (-powers[-powers >= changes.min()], powers[powers <= changes.max()]):
+        outward = np.r_[0, side]
+        ticks += outward[spaced(np.abs(scale.transform(outward)), span / 5)[1:]].tolist()
+    ax.set_xticks(sorted(ticks))
+    ax.xaxis.set_minor_locator(NullLocator())
+    for label in ax.get_xticklabels():
+        label.set(rotation=35, ha="right", rotation_mode="anchor")

@@ -8,27 +8,31 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.colors import SymLogNorm
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from simcluster.core.errors import InputError
+from simcluster.core.units import HOUR
 from simcluster.report.figures.chart import COLUMN_WIDTH, PAGE_WIDTH, Chart, rows_high
+from simcluster.report.figures.looks import MOST_LINES, Look, looks
 from simcluster.report.figures.style import (
     GRID,
     INK,
     THOUSANDS,
-    Look,
+    TIME_TICKS,
     legend,
+    legend_rows,
     log_time,
-    looks,
     name_rows,
     plain,
     round_time,
     say,
     spaced,
     unit_of,
+    without,
 )
-from simcluster.report.format import capital, number
+from simcluster.report.format import capital, duration, number
 from simcluster.report.selection import as_results, chosen_metric, note
 from simcluster.study.metrics import METRICS
 from simcluster.study.results import ConfigurationSummary, Results
@@ -85,7 +89,6 @@ def _words(configuration: ConfigurationSummary, axes: Sequence[str], every: Sequ
     return ", ".join(words) or ("" if "policy" in every else configuration.settings["policy"])
 
 
-MOST_LINES = 8
 _MOST_TICKS = 8
 _WIDE = 30  # values that span more than this factor get a logarithmic axis
 _TIMES = (
@@ -136,6 +139,9 @@ def curve_chart(results: Results, metric: str | None = None) -> Chart:
     if results.sizing:
         notes.append("ring: the fewest that meet the target")
     firsts = [named[it] for it in table.drop_duplicates("series")["name"]]
+    measured = table.groupby("series", sort=False)["value"].count() > 0
+    notes.append(without(list(measured.index[~measured]), "no job measured"))
+    height = 2.6 + 0.14 * legend_rows(list(measured.index[measured]))
     subject = "cluster size" if axis in ("size", "cluster") else axis.replace("_", " ")
     return Chart(
         f"{metric}_curve",
@@ -144,6 +150,7 @@ def curve_chart(results: Results, metric: str | None = None) -> Chart:
         note(results, results.configurations, *notes),
         table.drop(columns="oracle").rename(columns={"value": metric}),
         partial(_draw_curve, results, table, axis, metric, looks(results, firsts)),
+        (COLUMN_WIDTH, max(height, 2.8)),
     )
 
 
@@ -167,10 +174,13 @@ def _draw_curve(
     keys = []
     for (series, rows), look in zip(table.groupby("series", sort=False), styles, strict=True):
         rows = rows.assign(**{it: rows[it] / size for it in ("value", "low", "high")})
-        _line(ax, rows.dropna(subset="x").sort_values("x"), look)
-        keys.append((str(series), look.key()))
+        line = rows.dropna(subset="x").sort_values("x")
+        if line["value"].notna().any():
+            _line(ax, line, look)
+            keys.append((str(series), look.key()))
+        levels = rows[rows["x"].isna()].dropna(subset="value")
         # A value that is no number, such as young-daly among intervals, is a level line.
-        for place, row in enumerate(rows[rows["x"].isna()].to_dict("records")):
+        for place, row in enumerate(levels.to_dict("records")):
             dashes = (0, (1 + 3 * place, 1.5))
             level = ax.axhline(row["value"], color=look.color, linestyle=dashes, linewidth=0.9)
             keys.append((f"{series}, {row['column']}", level))
@@ -197,15 +207,26 @@ def _line(ax: Axes, rows: pd.DataFrame, look: Look) -> None:
 
 def _y_axis(ax: Axes, metric: str, values: Any) -> float:
     """Label and scale the axis, and return the size of its unit."""
-    low, high = np.nanmin(values, initial=np.inf), np.nanmax(values, initial=0)
-    if METRICS[metric].unit == "seconds" and high > _WIDE * max(low, 1):
+    if METRICS[metric].unit == "seconds" and _is_wide(metric, values):
         log_time(ax, "y", values, most_ticks=9)
         ax.set_ylabel(f"{capital(METRICS[metric].title)} (log scale)")
         return 1
     title, size = unit_of(metric, values)
-    ax.set(ylabel=title, ylim=(0, 1.08 * high / size or 1))
+    high = np.nanmax(values, initial=0) / size
+    if _is_wide(metric, values):
+        ax.set_yscale("symlog", linthresh=1)
+        ax.set(ylabel=f"{title} (log scale)", ylim=(0, 1.5 * high))
+    else:
+        ax.set(ylabel=title, ylim=(0, 1.08 * high or 1))
     ax.yaxis.set_major_formatter(THOUSANDS)
     return size
+
+
+def _is_wide(metric: str, values: Any, factor: float = _WIDE) -> bool:
+    """Whether the largest value would make the others look alike on a linear scale."""
+    unit, numbers = METRICS[metric].unit, np.asarray(values, float)
+    low, high = np.nanmin(numbers, initial=np.inf), np.nanmax(numbers, initial=0)
+    return bool(high > factor * max(low, HOUR if unit == "gpu_seconds" else 1))
 
 
 def _x_axis(ax: Axes, results: Results, axis: str, places: Any) -> None:
@@ -226,6 +247,7 @@ def _x_axis(ax: Axes, results: Results, axis: str, places: Any) -> None:
 
 
 _MOST_ROWS, _MOST_COLUMNS = 30, 14
+_WIDE_FOR_COLOURS = 10  # the eye tells fewer shades apart than places on an axis
 _LETTERS_ACROSS = 30  # of column labels, side by side in one column's width
 
 
@@ -269,15 +291,26 @@ def _name_oracles(table: pd.DataFrame, side: str) -> pd.DataFrame:
 def _draw_heatmap(table: pd.DataFrame, metric: str, across: str, ax: Axes) -> None:
     title, size = unit_of(metric, table["value"])
     rows, columns = table["series"].unique(), table["column"].unique()
-    words = (table["value"] / size).map(number) + np.where(table["oracle"], "*", "")
+    wide = _is_wide(metric, table["value"], _WIDE_FOR_COLOURS)
+    own_units = wide and METRICS[metric].unit == "seconds"
+    if own_units:
+        title, size = capital(METRICS[metric].title), 1
+    words = (table["value"] / size).map(duration if own_units else number)
+    words += np.where(table["oracle"], "*", "")
     cells = table.assign(words=words).set_index(["series", "column"])
     values, texts = (cells[it].unstack().loc[rows, columns] for it in ("value", "words"))
     numbers = values.to_numpy(float) / size
     known = numbers[~np.isnan(numbers)]
+    low, high = min(known, default=0), max(known, default=1)
+    bar: dict[str, Any] = {"label": f"{title} (log scale)" if wide else title, "aspect": 15}
+    if own_units:
+        ticks = [tick for tick in TIME_TICKS if low <= tick <= high]
+        bar |= {"ticks": ticks, "format": FuncFormatter(lambda tick, _: round_time(tick))}
     sns.heatmap(
         numbers,
-        vmin=min(known, default=0),
-        vmax=max(known, default=1),
+        vmin=low,
+        vmax=high,
+        norm=SymLogNorm(1, vmin=low, vmax=high) if wide else None,
         cmap="mako" if METRICS[metric].better == "more" else "mako_r",
         annot=texts.to_numpy(),
         fmt="",
@@ -285,7 +318,7 @@ def _draw_heatmap(table: pd.DataFrame, metric: str, across: str, ax: Axes) -> No
         linewidths=1,
         xticklabels=False,
         yticklabels=False,
-        cbar_kws={"label": title, "aspect": 15},
+        cbar_kws=bar,
         ax=ax,
     )
     name_rows(ax, rows, first=0.5)

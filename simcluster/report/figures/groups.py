@@ -9,20 +9,20 @@ from matplotlib.axes import Axes
 from simcluster.core.errors import InputError, unknown
 from simcluster.engine.run import Run
 from simcluster.report.figures.chart import COLUMN_WIDTH, Chart, rows_high
+from simcluster.report.figures.looks import MOST_LINES, Look, looks
 from simcluster.report.figures.style import (
     INK,
-    Look,
     legend,
     legend_rows,
     log_time,
-    looks,
     name_rows,
     plain,
+    without,
 )
 from simcluster.report.selection import as_given, as_results, featured, note, rows_of
 from simcluster.study.results import ConfigurationSummary, Results
 
-_MOST_CONFIGURATIONS, _MOST_GROUPS = 8, 12
+_MOST_GROUPS = 12
 _RECORDED = Look(INK, "-", "x")
 
 
@@ -37,7 +37,7 @@ def plot_recorded(result: Results | Run, ax: Axes | None = None, *, by: str = "s
 
 
 def who_pays_chart(results: Results, by: str, name: str = "who_pays") -> Chart:
-    shown = featured(results, _MOST_CONFIGURATIONS)
+    shown = featured(results, MOST_LINES)
     table, cut = _groups(rows_of(results.who_pays, shown), by)
     caption = "Each group's mean wait. Further left is better."
     if cut:
@@ -46,7 +46,7 @@ def who_pays_chart(results: Results, by: str, name: str = "who_pays") -> Chart:
         name,
         f"Mean wait by {by}",
         caption,
-        note(results, shown, cut),
+        note(results, shown, cut, _empty(table, shown, "mean_wait")),
         table,
         partial(_draw, results, shown, table, by, "mean_wait"),
         _size(table, shown),
@@ -56,7 +56,7 @@ def who_pays_chart(results: Results, by: str, name: str = "who_pays") -> Chart:
 def recorded_chart(results: Results, by: str) -> Chart:
     if results.recorded.empty:
         raise InputError("the trace has no recorded_wait to hold the simulated waits against.")
-    shown = as_given(results, _MOST_CONFIGURATIONS)
+    shown = as_given(results, MOST_LINES)
     rows = rows_of(results.recorded, shown)
     table, cut = _groups(rows, by)
     table = pd.concat([rows[rows["by"] == "all"], table]).drop_duplicates(["name", "by", "group"])
@@ -64,7 +64,7 @@ def recorded_chart(results: Results, by: str) -> Chart:
         f"recorded_by_{by}",
         f"Simulated and recorded wait by {by}",
         "The nearer a configuration lies to the crosses, the more it is like the real cluster.",
-        note(results, shown, cut),
+        note(results, shown, cut, _empty(table, shown, "simulated_mean_wait")),
         table,
         partial(_draw, results, shown, table, by, "simulated_mean_wait"),
         _size(table, shown),
@@ -87,8 +87,13 @@ def _groups(rows: pd.DataFrame, by: str) -> tuple[pd.DataFrame, str]:
     return rows[rows["group"].isin(kept)], f"{len(kept)} of {len(largest):,} groups"
 
 
+def _empty(table: pd.DataFrame, shown: list[ConfigurationSummary], of: str) -> str:
+    measured = set(table.dropna(subset=of)["name"])
+    return without([it.short_label for it in shown if it.name not in measured], "no job measured")
+
+
 def _size(table: pd.DataFrame, shown: list[ConfigurationSummary]) -> tuple[float, float]:
-    lines = table["group"].nunique() * (1.25 if len(shown) > 3 else 1)
+    lines = table["group"].nunique() * max(len(shown) / 4.5, 1)  # room for each marker
     return COLUMN_WIDTH, rows_high(
         lines + 0.7 * legend_rows([configuration.short_label for configuration in shown])
     )
@@ -106,7 +111,7 @@ def _draw(
     table, keys = table.assign(place=places), []
     for place in range(0, len(groups), 2):
         ax.axhspan(place - 0.5, place + 0.5, color="#F5F5F5", linewidth=0, zorder=0)
-    if "recorded_mean_wait" in table:
+    if "recorded_mean_wait" in table and table["recorded_mean_wait"].notna().any():
         real = table.drop_duplicates(["place", "recorded_mean_wait"])
         ax.plot(real["recorded_mean_wait"], real["place"], "x", color=INK, markersize=7, zorder=3)
         keys.append(("recorded", _RECORDED.key(line=False)))
@@ -114,6 +119,8 @@ def _draw(
     shifts = np.linspace(-0.45, 0.45, len(shown) + 2)[1:-1]
     for it, look, shift in zip(shown, looks(results, shown), shifts, strict=True):
         own = table[table["name"] == it.name]
+        if own[of].isna().all():
+            continue
         ax.plot(own[of], own["place"] + shift, look.marker, color=look.color, markersize=3.5)
         keys.append((it.short_label, look.key(line=False)))
     name_rows(ax, (group for _, group in groups))

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from simcluster.core.units import HOUR
 from simcluster.engine.run import LEDGER_ENTRIES, Run
 from simcluster.report.figures.chart import COLUMN_WIDTH, PAGE_WIDTH, Chart, rows_high
-from simcluster.report.figures.style import THOUSANDS, legend, lines_of, name_rows, say
+from simcluster.report.figures.style import THOUSANDS, legend, lines_of, name_rows, percent, say
 from simcluster.report.format import number
 from simcluster.report.selection import as_results, featured, note, rows_of
 from simcluster.study.results import Results
@@ -30,6 +30,7 @@ _COLOURS = {
 }
 _WASTE = [it for it in LEDGER_ENTRIES if it not in ("useful", "idle")]
 _MOST_ROWS = 20
+_WIDE = 10  # totals that span more than this factor are each drawn at full width
 
 
 def plot_ledger(result: Results | Run, ax: Axes | None = None, *, waste: bool = False) -> Axes:
@@ -71,19 +72,28 @@ def ledger_chart(results: Results, waste: bool) -> Chart:
 
 def _draw_whole(table: pd.DataFrame, ax: Axes) -> None:
     rows, left, keys = range(len(table)), table["useful"] * 0.0, []
+    totals = table[list(LEDGER_ENTRIES)].sum(axis=1)
+    as_shares = totals.max() > _WIDE * totals[totals > 0].min()
+    unit = totals.where(totals > 0, 1) if as_shares else HOUR
     for entry in (entry for entry in LEDGER_ENTRIES if table[entry].any()):
-        ax.barh(rows, table[entry] / HOUR, 0.7, left, color=_COLOURS[entry], linewidth=0)
-        left = left + table[entry] / HOUR
+        ax.barh(rows, table[entry] / unit, 0.7, left, color=_COLOURS[entry], linewidth=0)
+        left = left + table[entry] / unit
         keys.append((entry, Patch(color=_COLOURS[entry])))
-    if (part := table["useful_unsuccessful"].fillna(0) / HOUR).any():
+    if (part := table["useful_unsuccessful"].fillna(0) / unit).any():
         bars = ax.barh(
             rows, part, 0.7, color=_COLOURS["useful"], hatch="/////", edgecolor="white", linewidth=0
         )
         keys.insert(1, ("useful, failed or cancelled", bars[0]))
     name_rows(ax, table["label"])
-    ax.set(xlabel="GPU-hours", xlim=(0, None))
-    ax.xaxis.set_major_locator(MaxNLocator(3))
-    ax.xaxis.set_major_formatter(THOUSANDS)
+    if as_shares:
+        ax.set(xlabel="Share of the GPU-hours at right", xlim=(0, 1), xticks=[0, 0.5, 1])
+        ax.xaxis.set_major_formatter(percent())
+        for row, hours in enumerate(totals / HOUR):
+            say(ax, number(hours), xy=(1.03, row), xycoords=("axes fraction", "data"))
+    else:
+        ax.set(xlabel="GPU-hours", xlim=(0, None))
+        ax.xaxis.set_major_locator(MaxNLocator(3))
+        ax.xaxis.set_major_formatter(THOUSANDS)
     legend(ax, keys)
 
 

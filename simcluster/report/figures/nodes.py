@@ -89,15 +89,15 @@ def _keys(keys: dict[int, str]) -> list[tuple[str, Patch]]:
 def _draw_pool(
     timeline: Timeline, stack: dict[int, NDArray[np.float64]], keys: dict[int, str], ax: Axes
 ) -> None:
-    label, edges = timeline.axis
+    edges = timeline.time_axis(ax)
     below = np.zeros(SLICES)
     for place, gpus in stack.items():
         ax.stairs(below + gpus, edges, baseline=below, fill=True, color=(*_USERS, _OTHERS)[place])
         below = below + gpus
     top = max(timeline.run.capacity["gpus"].max(), below.max()) or 1
-    ax.set(xlabel=label, ylabel="GPUs in use", xlim=(0, edges[-1]), ylim=(0, top))
+    ax.set(ylabel="GPUs in use", ylim=(0, top))
     ax.yaxis.set_major_formatter(THOUSANDS)
-    legend(ax, _keys(keys))
+    legend(ax, _keys({place: user for place, user in keys.items() if stack[place].any()}))
 
 
 def _draw_nodes(
@@ -106,21 +106,26 @@ def _draw_nodes(
     counts = nodes["gpus"].to_numpy(int)
     starts, total = counts.cumsum() - counts, max(int(counts.sum()), 1)
     owners, used = _paint(seen, dict(zip(nodes["name"], starts.tolist(), strict=True)), total)
-    picture = _blend(owners, used, timeline.sample(*timeline.queue) > 0)
-    label, edges = timeline.axis
-    ax.imshow(picture, aspect="auto", interpolation="none", extent=(0, edges[-1], total, 0))
+    waiting = timeline.sample(*timeline.queue) > 0
+    picture = _blend(owners, used, waiting)
+    edges = timeline.time_axis(ax)
+    ax.imshow(picture, aspect="auto", interpolation="none", extent=(edges[0], edges[-1], total, 0))
     if len(nodes) <= _MOST_BORDERS:
-        ax.hlines(starts[1:], 0, edges[-1], color="#888888", linewidth=0.3)
+        ax.hlines(starts[1:], edges[0], edges[-1], color="#888888", linewidth=0.3)
     middles = starts + counts / 2
     named = spaced(middles, total / _MOST_NAMES)
     ax.set_yticks(middles[named], [plain(it, 20) for it in nodes["name"].iloc[named]])
-    ax.set(xlabel=label, ylabel="GPUs, by node")
+    ax.set(ylabel="GPUs, by node")
     ax.spines[["top", "right"]].set_visible(True)
-    empty = [
-        ("unused, jobs waiting", Patch(color=_STRANDED)),
-        ("unused, none waiting", Patch(facecolor=_FREE, edgecolor="#888888", linewidth=0.5)),
-    ]
-    legend(ax, [*_keys(keys), *empty])
+    painted = set(seen["colour"])
+    shown = _keys({place: user for place, user in keys.items() if place in painted})
+    unused = (used < _WHOLE).any(axis=0)
+    if (unused & waiting).any():
+        shown.append(("unused, jobs waiting", Patch(color=_STRANDED)))
+    if (unused & ~waiting).any():
+        free = Patch(facecolor=_FREE, edgecolor="#888888", linewidth=0.5)
+        shown.append(("unused, none waiting", free))
+    legend(ax, shown)
 
 
 def _paint(

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from simcluster.core.errors import InputError
 from simcluster.engine.run import Run
 from simcluster.report.figures.chart import COLUMN_WIDTH, Chart
-from simcluster.report.figures.style import INK, POLICY_COLOURS, legend, log_time, say
+from simcluster.report.figures.looks import POLICY_COLOURS
+from simcluster.report.figures.style import INK, legend, log_time, say
 from simcluster.report.selection import only_run
 from simcluster.study.results import Results
 

@@ -1,67 +1,23 @@
-"""Colours, legends, text and axes, alike in every figure. None touches matplotlib's settings."""
+"""Legends, text and axes, alike in every figure. None touches matplotlib's settings."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import seaborn as sns
 from matplotlib import rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
 from simcluster.core.units import DAY, HOUR, MINUTE, SECONDS_IN, Unit
 from simcluster.report.format import capital, scale, visible
-from simcluster.scheduling.policies import POLICIES
 from simcluster.study.metrics import METRICS
-from simcluster.study.results import ConfigurationSummary, Results
 
 INK, MUTED, GRID = "#222222", "#666666", "#E4E4E4"
 
-POLICY_COLOURS = {name: policy.colour for name, policy in POLICIES.items()}
-_OTHER_COLOURS = ("#AA4499", "#44AA99", "#CC6677", "#000000", "#88CCEE", "#663333")
-_DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)), (0, (2, 3)))
 _ROW_LETTERS = 22
-_MARKERS = "osD^vP<>hp*"
 _LETTER, _KEY_LETTERS = 0.53, 6  # a small letter's width in font sizes, and a key's in letters
-
-
-class Look(NamedTuple):
-    """The marker, too, tells configurations apart, so that a figure survives a grey print."""
-
-    color: Any
-    linestyle: Any
-    marker: str
-
-    def key(self, line: bool = True, marker: bool = True) -> Line2D:
-        style: Any = self.linestyle if line else "none"
-        mark = self.marker if marker else ""
-        return Line2D([], [], color=self.color, linestyle=style, marker=mark, markersize=4)
-
-
-def looks(
-    results: Results, shown: Sequence[ConfigurationSummary], shade: bool = True
-) -> list[Look]:
-    """A policy has its own colour, unless it is alone and its variants need shades."""
-    every = dict.fromkeys(
-        configuration.settings["policy"] for configuration in results.configurations
-    )
-    own = zip((it for it in every if it not in POLICY_COLOURS), cycle(_OTHER_COLOURS))
-    colours = POLICY_COLOURS | dict(own)
-    policies = [configuration.settings["policy"] for configuration in shown]
-    alone = shade and len(set(policies)) == 1 and len(shown) > 1
-    shades = sns.color_palette("cividis", len(shown) + 2)
-    return [
-        Look(
-            shades[place] if alone else colours[policy],
-            _DASHES[policies[:place].count(policy) % len(_DASHES)],
-            _MARKERS[place % len(_MARKERS)],
-        )
-        for place, policy in enumerate(policies)
-    ]
 
 
 def plain(text: str, most: int | None = 36) -> str:
@@ -138,13 +94,20 @@ def _row_label(label: str) -> str:
     return "\n".join(plain(it, _ROW_LETTERS + 4) for it in (label[: at + 1], label[at + 2 :]))
 
 
+def without(labels: Sequence[str], reason: str) -> str:
+    """For a figure's note: the series that it leaves out, since they have nothing to draw."""
+    if not labels:
+        return ""
+    return f"{reason}: {' / '.join(labels) if len(labels) <= 3 else f'{len(labels)} left out'}"
+
+
 def say(ax: Axes, text: str, **where: Any) -> None:
     """Small text beside the point `xy`, or in the middle of a plot that has nothing to show."""
     middle: Mapping[str, Any] = {"xy": (0.5, 0.5), "xycoords": "axes fraction", "ha": "center"}
     ax.annotate(text, **{"va": "center", "fontsize": "small", "color": INK, **(where or middle)})
 
 
-_TICKS = (1, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, *(DAY * 10**power for power in range(7)))
+TIME_TICKS = (1, 10, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, *(DAY * 10**power for power in range(7)))
 _SPARSE_TICKS = (1, MINUTE, HOUR, DAY, *(DAY * 100**power for power in range(1, 4)))
 THOUSANDS = "{x:,.10g}"
 
@@ -161,10 +124,10 @@ def log_time(ax: Axes, which: str, seconds: ArrayLike, most_ticks: int = 7) -> N
     values = np.asarray(seconds, float)
     values = values[np.isfinite(values)]
     positive = values[values > 0] if (values > 0).any() else np.ones(1)
-    least = max((it for it in _TICKS if it <= positive.min()), default=1)
+    least = max((it for it in TIME_TICKS if it <= positive.min()), default=1)
     zero = not len(values) or values.min() < 1
     high = max(positive.max() * 1.5, least * 12)
-    ticks = [it for it in _TICKS if least <= it <= high]
+    ticks = [it for it in TIME_TICKS if least <= it <= high]
     if len(ticks) + zero > most_ticks:
         ticks = [it for it in _SPARSE_TICKS if least <= it <= high]
     ticks = [0, *ticks] if zero else ticks

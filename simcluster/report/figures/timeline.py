@@ -1,21 +1,30 @@
 """A run over time, in a fixed number of slices: GPUs in use, and the length of the queue."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
+from typing import Any
 
+import matplotlib.dates
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
+from simcluster.core.units import DAY
 from simcluster.engine.run import Run
 from simcluster.report.figures.chart import COLUMN_WIDTH, Chart
-from simcluster.report.figures.style import INK, THOUSANDS, axis_unit, legend
+from simcluster.report.figures.style import INK, THOUSANDS, axis_unit, legend, letters_across
 from simcluster.report.selection import only_run
 from simcluster.study.results import Results
 
 Floats = NDArray[np.float64]
 SLICES = 1000
+# Ticks that are years, months, days, hours, minutes or seconds apart, and the first of each kind
+# within the next larger one.
+_DATES = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%H:%M:%S"]
+_FIRST_DATES = ["", "%Y", "%b %d", "%b %d", "%H:%M", "%H:%M:%S"]
+_DATE_LETTERS = 12  # the room that a tick takes on an axis of dates
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +42,36 @@ class Timeline:
         return (self.edges[:-1] + self.edges[1:]) / 2
 
     @property
-    def axis(self) -> tuple[str, Floats]:
-        """The label of the time axis, and the edges in its unit."""
-        unit, size = axis_unit("seconds", self.edges[-1] - self.edges[0])
-        return f"Time since the first submission ({unit})", (self.edges - self.edges[0]) / size
+    def start_date(self) -> datetime | None:
+        """The date of the first submission, if the trace has dates and the run fits a calendar."""
+        if not (origin := self.run.trace.attrs.get("origin")):
+            return None
+        zero = datetime.fromisoformat(origin)
+        if self.edges[-1] / DAY >= (datetime.max.year - 1 - zero.year) * 365:
+            return None
+        return zero + timedelta(seconds=self.edges[0])
+
+    def time_axis(self, ax: Axes) -> Floats:
+        """Make the x axis one of dates, or else of time passed. Returns the edges along it."""
+        passed = self.edges - self.edges[0]
+        if (start := self.start_date) is None:
+            unit, size = axis_unit("seconds", passed[-1])
+            label, edges = f"Time since the first submission ({unit})", passed / size
+        else:
+            label = f"Date, from {start:%Y-%m-%d %H:%M %Z}".strip()
+            zone = start.tzinfo or UTC  # matplotlib's own default follows the user's settings
+            dates: Any = matplotlib.dates  # which has no types
+            edges = dates.date2num(start.replace(tzinfo=zone)) + passed / DAY
+            most = max(letters_across(ax) // _DATE_LETTERS, 7)
+            locator = dates.AutoDateLocator(zone, minticks=3, maxticks=most)
+            ax.xaxis.set_major_locator(locator)
+            ax.xaxis.set_major_formatter(
+                dates.ConciseDateFormatter(
+                    locator, zone, _DATES, zero_formats=_FIRST_DATES, show_offset=False
+                )
+            )
+        ax.set(xlabel=label, xlim=(edges[0], edges[-1]))
+        return np.asarray(edges, float)
 
     @cached_property
     def attempts(self) -> pd.DataFrame:
@@ -112,11 +147,11 @@ def usage_chart(timeline: Timeline, note: str, width: float = COLUMN_WIDTH) -> C
 
 
 def _draw_usage(timeline: Timeline, table: pd.DataFrame, ax: Axes) -> None:
-    label, edges = timeline.axis
+    edges = timeline.time_axis(ax)
     used = ax.stairs(table["gpus_in_use"], edges, fill=True, color=_IN_USE)
     working = ax.stairs(table["gpus_working"], edges, baseline=None, color=INK, linewidth=0.7)
     top = 1.05 * table[["gpus_in_use", "gpus_working"]].to_numpy().max() or 1
-    ax.set(xlabel=label, ylabel="GPUs", xlim=(0, edges[-1]), ylim=(0, top))
+    ax.set(ylabel="GPUs", ylim=(0, top))
     right = ax.twinx()
     waiting = right.stairs(table["jobs_waiting"], edges, baseline=None, color=_QUEUE, linewidth=0.8)
     right.set_ylim(0, 1.15 * max(table["jobs_waiting"].max(), 1))
@@ -125,4 +160,9 @@ def _draw_usage(timeline: Timeline, table: pd.DataFrame, ax: Axes) -> None:
     right.spines["top"].set_visible(False)
     for side in (ax, right):
         side.yaxis.set_major_formatter(THOUSANDS)
-    legend(ax, [("GPUs in use", used), ("in working order", working), ("jobs waiting", waiting)])
+    keys = {
+        "gpus_in_use": ("GPUs in use", used),
+        "gpus_working": ("in working order", working),
+        "jobs_waiting": ("jobs waiting", waiting),
+    }
+    legend(ax, (key for column, key in keys.items() if table[column].any()))
