@@ -9,7 +9,9 @@ import pandas as pd
 from simcluster.core.errors import counted
 from simcluster.report.format import amount, change, duration, share
 from simcluster.report.selection import labels_without_seed, ranked
-from simcluster.study.metrics import BETTER, METRICS, MOST_SHED, REPEATS_FOR_VERDICT, TOO_CLOSE
+from simcluster.study.comparison import BETTER, REPEATS_FOR_VERDICT, TOO_CLOSE
+from simcluster.study.dropped import MOST_DROPPED
+from simcluster.study.metrics import METRICS
 from simcluster.study.results import Results, Sizing
 
 Row = Mapping[Any, Any]
@@ -89,7 +91,7 @@ def _contest(metric: str, rivals: list[Row], baseline: Row) -> Finding:
     """An oracle cannot be deployed, so it leads only where there is nothing else."""
     best = next((rival for rival in rivals if not rival["oracle"]), rivals[0])
     headline = f"Against “{baseline['label']}”, {_effect(metric, best, baseline)}"
-    if abs(shed := best.get("shed", 0)) > MOST_SHED:
+    if abs(shed := best.get("shed", 0)) > MOST_DROPPED:
         more = "fewer" if shed > 0 else "more"
         headline += f" for the jobs that both complete, but completes {share(abs(shed))} {more}"
     elif best.get("verdict") == TOO_CLOSE:

@@ -6,8 +6,9 @@ import pandas as pd
 
 from simcluster.core.errors import InputError, unknown
 from simcluster.engine.run import Run
+from simcluster.study.dropped import drops_work
 from simcluster.study.grid import short_label, unique_labels
-from simcluster.study.metrics import METRICS, MOST_SHED
+from simcluster.study.metrics import METRICS
 from simcluster.study.results import ConfigurationSummary, Results
 from simcluster.study.saved import results_of
 
@@ -38,6 +39,8 @@ def chosen_metric(results: Results, metric: str | None) -> str:
         return next(iter(results.sizing.limits)) if results.sizing else results.metric
     if metric not in METRICS:
         raise unknown("metric", metric, METRICS)
+    if metric not in results.summary:
+        raise InputError(f"these results lack {metric}: it needs jobs with and without GPUs.")
     return metric
 
 
@@ -46,9 +49,8 @@ def ranked(results: Results) -> pd.DataFrame:
     metric = results.metric
     keys = [it for it in (f"{metric}_change", metric) if it in results.summary]
     rows = results.summary.sort_values(keys, ascending=METRICS[metric].sign < 0, kind="stable")
-    if "shed" in rows:  # those that gain by giving jobs up go last
-        rows = rows.sort_values("shed", key=lambda shed: shed > MOST_SHED, kind="stable")
-    return rows
+    drops = drops_work(results)  # those that do go last
+    return rows.sort_values("name", key=lambda names: names.map(drops), kind="stable")
 
 
 def featured(results: Results, most: int) -> list[ConfigurationSummary]:

@@ -27,7 +27,8 @@ from simcluster.report.tables import (
     tallies,
     texts,
 )
-from simcluster.study.metrics import METRICS, REPEATS_FOR_VERDICT
+from simcluster.study.comparison import REPEATS_FOR_VERDICT
+from simcluster.study.metrics import METRICS
 from simcluster.study.results import ConfigurationSummary, Results, Sizing
 
 Shown = Sequence[ConfigurationSummary]

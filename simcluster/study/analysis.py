@@ -10,7 +10,8 @@ import pandas as pd
 
 from simcluster.core.errors import counted
 from simcluster.engine.run import Run
-from simcluster.study import metrics
+from simcluster.study import comparison
+from simcluster.study.dropped import Shortfall, judge, shortfall
 from simcluster.study.grid import (
     Configuration,
     Grid,
@@ -20,8 +21,8 @@ from simcluster.study.grid import (
     short_label,
     unique_labels,
 )
-from simcluster.study.groups import groupings, recorded, wait_holders, who_pays
-from simcluster.study.metrics import METRICS, MOST_SHED, flatten
+from simcluster.study.groups import groupings, jain, recorded, wait_holders, who_pays
+from simcluster.study.metrics import CPU_ONLY, METRICS, flatten
 from simcluster.study.options import ComparisonOptions
 from simcluster.study.replays import Replays
 from simcluster.study.saved_run import JobTimes
@@ -60,19 +61,21 @@ def analyse(
         _examine(replays, configuration, against.get(configuration.name), options)
         for configuration in finished
     ]
+    _mark_dropped_work(found, replays, options.metric)
     return _gather(found, grid, baseline, options)
 
 
 def analyse_run(run: Run, name: str, gpus: float) -> Analysis:
     """The tables of a single run."""
     configuration, own = Configuration(run.settings, {}), JobTimes.of(run)
-    tables = _tabulate(configuration, own, None, run.trace, ()) | {
+    options = ComparisonOptions.of({})
+    tables = _tabulate(configuration, own, None, run.trace, options) | {
         "repeats": pd.DataFrame({"repeat": range(0)})
     }
-    row = _headline(own, None, run.trace, gpus)
+    row = _headline(own, None, run.trace, gpus) | {"drops_work": False}
     holders = wait_holders(own, run.trace, run.trace.attrs.get("origin"))
     found = ConfigurationResult(configuration, name, None, run.summary, row, tables, holders)
-    return _gather([found], Grid((configuration,), ()), configuration, ComparisonOptions.of({}))
+    return _gather([found], Grid((configuration,), ()), configuration, options)
 
 
 def _gather(
@@ -130,6 +133,29 @@ def _baselines(grid: Grid, baseline: Configuration) -> dict[str, Configuration]:
     }
 
 
+def _pair(
+    replays: Replays, own: Configuration, other: Configuration, repeat: int = 0
+) -> tuple[JobTimes, JobTimes]:
+    """Two configurations' replays, with the jobs in the first one's order."""
+    theirs = replays.times(other, repeat)
+    if replays.traces.facts(own.settings).sha256 != replays.traces.facts(other.settings).sha256:
+        their_ids, own_ids = (pd.Index(replays.trace(it)[0]["job_id"]) for it in (other, own))
+        theirs = theirs.at(their_ids.get_indexer(own_ids))
+    return replays.times(own, repeat), theirs
+
+
+def _mark_dropped_work(found: list[ConfigurationResult], replays: Replays, metric: str) -> None:
+    """Give each row its `drops_work`, which rests on all the configurations."""
+    named = {it.name: it.configuration for it in found}
+    drops: Any = dict.fromkeys(named, False)
+    if any(it.summary["completed"] < it.summary["jobs"] for it in found):
+        baselines = {it.name: it.baseline.name if it.baseline else None for it in found}
+        judged = judge(baselines, lambda own, it: _pair(replays, named[own], named[it]), metric)
+        drops = judged["drops_work"]
+    for result in found:
+        result.row["drops_work"] = bool(drops[result.name])
+
+
 def _examine(
     replays: Replays,
     configuration: Configuration,
@@ -137,47 +163,56 @@ def _examine(
     options: ComparisonOptions,
 ) -> ConfigurationResult:
     trace, facts = replays.trace(configuration)
-    rows = None
-    if baseline is not None and replays.trace(baseline)[1].sha256 != facts.sha256:
-        rows = pd.Index(replays.trace(baseline)[0]["job_id"]).get_indexer(pd.Index(trace["job_id"]))
 
     def pair(repeat: int) -> tuple[JobTimes, JobTimes | None]:
-        other = replays.times(baseline, repeat) if baseline else None
-        return replays.times(
-            configuration, repeat
-        ), other if other is None or rows is None else other.at(rows)
+        if baseline is None:
+            return replays.times(configuration, repeat), None
+        return _pair(replays, configuration, baseline, repeat)
 
     own, other = pair(0)
-    tables = _tabulate(configuration, own, other, trace, options.by)
+    tables = _tabulate(configuration, own, other, trace, options)
     row = _headline(own, other, trace, replays.gpus(configuration))
-    most_left_out, repeats = row.get("left_out", 0), {}
-    sheds = []
+    unshaken = shortfall(own, other, options.metric) if other else Shortfall()
+    row |= unshaken._asdict() if other else {}
+    most_left_out, repeats, shortfalls = row.get("left_out", 0), {}, []
     for repeat in range(1, options.repeats + 1):
         if replays.has(configuration, repeat) and (
             baseline is None or replays.has(baseline, repeat)
         ):
             shaken, shaken_other = pair(repeat)
-            repeats[repeat] = metrics.values(shaken)
+            repeats[repeat] = comparison.values(shaken)
             if shaken_other is not None:
-                repeats[repeat] |= metrics.changes(shaken, shaken_other)
-                sheds.append(metrics.shed(shaken, shaken_other))
-                most_left_out = max(most_left_out, metrics.left_out(shaken, shaken_other))
+                repeats[repeat] |= comparison.changes(shaken, shaken_other)
+                shortfalls.append(shortfall(shaken, shaken_other, options.metric))
+                most_left_out = max(most_left_out, comparison.left_out(shaken, shaken_other))
     table = pd.DataFrame.from_dict(repeats, orient="index")
     if repeats:
-        row |= {"repeats": len(table)} | metrics.bands(table)
-        row |= metrics.tally(table, sheds, options.metric) if baseline else {}
+        row |= {"repeats": len(table)} | comparison.bands(table)
+    if shortfalls:
+        row |= comparison.tally(table, shortfalls, unshaken, options.metric)
+        table = table.join(pd.DataFrame(shortfalls, table.index))
     tables["repeats"] = table.rename_axis("repeat").reset_index()
     holders = wait_holders(own, trace, facts.origin)
-    warnings = _left_out(row.get("left_out", 0), most_left_out)
-    if abs(share := row.get("shed", 0)) > MOST_SHED:
-        side = "This run" if share > 0 else "The baseline"
-        warnings.append(
-            f"{side} completes fewer jobs than the other, by {abs(share):.0%} of them. The rest "
-            "have more room for it, so it does not count as better, whatever the change."
-        )
+    warnings = _left_out(row.get("left_out", 0), most_left_out) + _dropped_work(unshaken, row)
     return ConfigurationResult(
         configuration, configuration.name, baseline, own.summary, row, tables, holders, warnings
     )
+
+
+def _dropped_work(unshaken: Shortfall, row: dict[str, Any]) -> list[str]:
+    if unshaken.drops or unshaken.other_drops:
+        side = "this run" if unshaken.drops else "the baseline"
+        side = "each" if unshaken.drops and unshaken.other_drops else side
+        return [
+            f"This run completes {unshaken} than the baseline. Dropped jobs leave more room for "
+            f"the rest, so {side} does not count as better, whatever the change."
+        ]
+    return [
+        f"{side} drops work in {row[column]:,} of {counted(row['repeats'], 'repeat')}, and does "
+        "not count as better in those."
+        for side, column in (("This run", "dropped_in"), ("The baseline", "baseline_dropped_in"))
+        if row.get(column)
+    ]
 
 
 def _headline(
@@ -185,9 +220,14 @@ def _headline(
 ) -> dict[str, Any]:
     """The part of a summary's row that comes from the unshaken replay."""
     users = pd.factorize(trace["user"])[0]
-    row = {"gpus": gpus} | flatten(own.summary) | {"jain": metrics.jain(own, users)}
+    row = {"gpus": gpus} | flatten(own.summary) | {"jain": jain(own, users)}
+    if "cpu_only" in own.summary:
+        row[f"{CPU_ONLY}jain"] = jain(own.cpu_only(), users)
     if baseline is not None:
-        row |= metrics.paired_shares(own, baseline, users) | metrics.changes(own, baseline)
+        for prefix, pair in comparison.kinds_of_job(own, baseline).items():
+            shares = comparison.paired_shares(*pair, users)
+            row |= {prefix + name: value for name, value in shares.items()}
+        row |= comparison.changes(own, baseline)
     return {name: np.nan if value is None else value for name, value in row.items()}
 
 
@@ -196,14 +236,18 @@ def _tabulate(
     own: JobTimes,
     baseline: JobTimes | None,
     trace: pd.DataFrame,
-    by: Sequence[str],
+    options: ComparisonOptions,
 ) -> dict[str, pd.DataFrame]:
-    """The tables by group."""
+    """The tables by group, over the jobs that the study's metric covers."""
+    if METRICS[options.metric].cpu_only:
+        own, baseline = own.cpu_only(), baseline.cpu_only() if baseline else None
     # A job's class must not move with the configuration, so the trace and the baseline come first.
     runtime = trace["duration"].to_numpy()
     for times in filter(None, (baseline, own)):
-        runtime = np.where(np.isnan(runtime), (times.jct - times.wait).round(6), runtime)
-    groups = groupings(trace, runtime, by)
+        runtime = np.where(
+            np.isnan(runtime), (times.every_jct - times.every_wait).round(6), runtime
+        )
+    groups = groupings(trace, runtime, options.by)
     if configuration.settings.changes_load:
         trace = trace.drop(columns="recorded_wait", errors="ignore")
     return {"who_pays": who_pays(own, baseline, groups), "recorded": recorded(own, trace, groups)}

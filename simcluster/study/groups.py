@@ -11,8 +11,10 @@ import pandas as pd
 from simcluster.core.columns import spelling
 from simcluster.core.errors import InputError, unknown
 from simcluster.core.units import DAY, HOUR, MINUTE
+from simcluster.engine.run import slowdown
+from simcluster.study.comparison import change
+from simcluster.study.dropped import dropped
 from simcluster.study.grid import as_typed
-from simcluster.study.metrics import change
 from simcluster.study.saved_run import Floats, JobTimes, Rows
 
 MAX_GROUPS = 1000
@@ -98,16 +100,23 @@ def _by_number(column: pd.Series) -> Grouping:
 def who_pays(
     own: JobTimes, baseline: JobTimes | None, groupings: dict[str, Grouping]
 ) -> pd.DataFrame:
-    """One configuration's rows of `Results.who_pays`."""
-    jobs = pd.DataFrame({"wait": own.wait, "jct": own.jct})
+    """One configuration's rows of `Results.who_pays`.
+
+    A job that the baseline completes and it does not is its group's loss, measured or not.
+    """
+    jobs, listed = pd.DataFrame({"wait": own.wait, "jct": own.jct}), own.scope
     if baseline is not None:
         both = own.measured & baseline.measured
-        pairs = {"new_wait": own.wait, "old_wait": baseline.wait, "slower": own.jct > baseline.jct}
+        pairs = {"new_wait": own.wait, "old_wait": baseline.wait}
         pairs |= {"new_jct": own.jct, "old_jct": baseline.jct}
         jobs = jobs.assign(**{name: np.where(both, it, np.nan) for name, it in pairs.items()})
-    jobs, tables = jobs[own.scope], []
+        lost, gained = dropped(own, baseline), dropped(baseline, own)
+        jobs["slower"] = np.where(both | lost | gained, lost | (own.jct > baseline.jct), np.nan)
+        jobs["dropped"], jobs["dropped_gpu_time"] = lost, np.where(lost, baseline.gpu_time, 0)
+        listed = listed | lost
+    jobs, tables = jobs[listed], []
     for by, grouping in groupings.items():
-        groups = jobs.groupby(grouping.codes[own.scope])
+        groups = jobs.groupby(grouping.codes[listed])
         mean, wait = groups.mean(), groups["wait"]
         table = {
             "jobs": wait.count(),
@@ -124,9 +133,21 @@ def who_pays(
                 "mean_wait_change": mean["new_wait"].combine(mean["old_wait"], change),
                 "mean_jct_change": mean["new_jct"].combine(mean["old_jct"], change),
                 "jobs_slower": mean["slower"],
+                "dropped": groups["dropped"].sum(),
+                "dropped_gpu_seconds": groups["dropped_gpu_time"].sum(),
             }
         tables.append(_labelled(pd.DataFrame(table), by, grouping))
     return pd.concat(tables, ignore_index=True)
+
+
+def jain(own: JobTimes, users: np.ndarray) -> float:
+    """Jain's index of the users' mean slowdowns: 1 if all are equal, 1/n if one bears it all."""
+    jct, wait, codes = own.jct[own.measured], own.wait[own.measured], users[own.measured]
+    if not len(jct):
+        return np.nan
+    counts = np.bincount(codes)
+    means = np.bincount(codes, slowdown(jct, jct - wait))[counts > 0] / counts[counts > 0]
+    return float(means.sum() ** 2 / (len(means) * (means**2).sum()))
 
 
 def recorded(own: JobTimes, trace: pd.DataFrame, groupings: dict[str, Grouping]) -> pd.DataFrame:

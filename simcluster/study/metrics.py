@@ -1,17 +1,15 @@
-"""The metrics by which configurations are compared, and how sure a change in one is."""
+"""The metrics by which configurations are compared."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import pandas as pd
 
+from simcluster.core.errors import InputError
 from simcluster.core.units import Unit
-from simcluster.engine.run import LEDGER_ENTRIES, STATISTICS, job_metrics, slowdown
-from simcluster.study.saved_run import JobTimes
+from simcluster.engine.run import LEDGER_ENTRIES, STATISTICS
 
-BETTER, WORSE, TOO_CLOSE = "better", "worse", "too close to call"
-REPEATS_FOR_VERDICT = 50
-MOST_SHED = 0.01  # of the jobs: a side that completes more than this fewer cannot be the better
+CPU_ONLY = "cpu_only_"  # before a metric's name, it means the jobs without GPUs in a mixed trace
 
 
 class Metric(NamedTuple):
@@ -22,6 +20,7 @@ class Metric(NamedTuple):
     better: Literal["less", "more"] | None = "less"  # None for one that cannot judge a study
     paired: bool = False  # it covers measured jobs, so a change is over those that both runs have
     falls_with_size: bool = False  # so `size` can search for a bound on it
+    cpu_only: bool = False  # it covers the jobs without GPUs, which the others leave out
 
     @property
     def sign(self) -> int:
@@ -29,7 +28,7 @@ class Metric(NamedTuple):
         return 1 if self.better == "more" else -1
 
 
-METRICS = {
+_OF_JOBS = {
     **{
         f"{statistic}_{time}": Metric(
             f"{word} {noun}", "seconds", paired=True, falls_with_size=True
@@ -38,6 +37,9 @@ METRICS = {
         for statistic, word in STATISTICS.items()
     },
     "mean_slowdown": Metric("mean slowdown", "number", paired=True, falls_with_size=True),
+}
+METRICS = {
+    **_OF_JOBS,
     "makespan": Metric("makespan", "seconds", falls_with_size=True),
     "utilization": Metric("utilization", "share", better="more"),
     "wasted": Metric("wasted GPU time", "gpu_seconds"),
@@ -47,6 +49,10 @@ METRICS = {
             f"{entry} GPU time", "gpu_seconds", "less" if entry in ("bubble", "stranded") else None
         )
         for entry in LEDGER_ENTRIES
+    },
+    **{
+        CPU_ONLY + name: metric._replace(title=f"CPU-only {metric.title}", cpu_only=True)
+        for name, metric in _OF_JOBS.items()
     },
 }
 
@@ -62,106 +68,14 @@ def flatten(summary: dict[str, Any]) -> dict[str, Any]:
     return row
 
 
-_VAST = 1e200  # stands in for infinity, between whose values a percentile cannot be interpolated
-
-
-def values(times: JobTimes) -> dict[str, float]:
-    """A replay's own metrics."""
-    flat = flatten(times.summary)
-    return {name: _number(flat[name]) for name in METRICS}
-
-
-def changes(own: JobTimes, baseline: JobTimes) -> dict[str, float]:
-    """Each METRIC_change. A rise from zero is infinite."""
-    both = own.measured & baseline.measured
-    new, old = (values(it) | _over_jobs(it, both) for it in (own, baseline))
-    return {f"{name}_change": change(new[name], old[name]) for name in METRICS}
-
-
-def change(new: float, old: float) -> float:
-    if old == 0:
-        return new * np.inf if new else 0.0
-    return (new - old) / old
-
-
-def bands(repeats: pd.DataFrame) -> dict[str, float]:
-    """The 5th and 95th percentiles of each column over the repeats."""
-    band = repeats.clip(upper=_VAST).quantile([0.05, 0.95])
-    band = band.mask(band > _VAST**0.5, np.inf)
-    return {
-        f"{name}_{side}": value
-        for name in repeats
-        for side, value in zip(("low", "high"), band[name], strict=True)
-    }
-
-
-def shed(own: JobTimes, baseline: JobTimes) -> float:
-    """The share of their common jobs by which it completes fewer than the baseline."""
-    common = own.scope & baseline.scope
-    fewer = int(baseline.measured[common].sum()) - int(own.measured[common].sum())
-    return fewer / max(1, int(common.sum()))
-
-
-def tally(repeats: pd.DataFrame, sheds: list[float], metric: str) -> dict[str, Any]:
-    """In how many repeats the metric was better and worse, and the verdict if there are enough.
-
-    Jobs that a side gives up leave room for the rest, so that side cannot win the repeat.
-    """
-    gain = repeats[f"{metric}_change"] * METRICS[metric].sign
-    gain = gain.mask(np.sign(gain) * np.array(sheds) > MOST_SHED)
-    better, worse, count = int((gain > 0).sum()), int((gain < 0).sum()), len(repeats)
-    counts: dict[str, Any] = {"better": better, "worse": worse}
-    if count >= REPEATS_FOR_VERDICT:
-        agreed = 20 * max(better, worse) >= 19 * count
-        counts["verdict"] = TOO_CLOSE if not agreed else BETTER if better > worse else WORSE
-    return counts
-
-
-def paired_shares(own: JobTimes, baseline: JobTimes, users: np.ndarray) -> dict[str, Any]:
-    """How many jobs the changes cover, and the shares of them and their users that moved."""
-    both = own.measured & baseline.measured
-    delay = (own.jct - baseline.jct)[both]
-    present = np.bincount(users[both]) > 0
-    # Half a tick of the engine's clock, so that rounding in a sum makes nobody slower.
-    slower = np.bincount(users[both], delay)[present] > 5e-7
-    return {
-        "paired": len(delay),
-        "left_out": left_out(own, baseline),
-        "shed": shed(own, baseline),
-        "jobs_slower": _share(delay > 0),
-        "jobs_faster": _share(delay < 0),
-        "users_slower": _share(slower),
-    }
-
-
-def left_out(own: JobTimes, baseline: JobTimes) -> int:
-    """The jobs that are measured in only one of the two."""
-    both = int((own.measured & baseline.measured).sum())
-    return int(own.summary["measured"] + baseline.summary["measured"]) - 2 * both
-
-
-def jain(own: JobTimes, users: np.ndarray) -> float:
-    """Jain's index of the users' mean slowdowns: 1 if all are equal, 1/n if one bears it all."""
-    jct, wait, codes = own.jct[own.measured], own.wait[own.measured], users[own.measured]
-    if not len(jct):
-        return np.nan
-    counts = np.bincount(codes)
-    means = np.bincount(codes, slowdown(jct, jct - wait))[counts > 0] / counts[counts > 0]
-    return float(means.sum() ** 2 / (len(means) * (means**2).sum()))
-
-
-def _over_jobs(times: JobTimes, jobs: np.ndarray) -> dict[str, float]:
-    """The metrics over only those jobs, where they differ from the summary's."""
-    if jobs.sum() == times.summary["measured"]:
-        return {}
-    jct, wait = times.jct[jobs], times.wait[jobs]
-    found = job_metrics(pd.DataFrame({"jct": jct, "wait": wait, "runtime": jct - wait}))
-    return {name: _number(found[name]) for name, metric in METRICS.items() if metric.paired}
-
-
-def _number(value: float | None) -> float:
-    return np.nan if value is None else float(value)
-
-
-def _share(marks: np.ndarray) -> float:
-    return float(marks.mean()) if len(marks) else np.nan
+def check_covered(names: Iterable[str], traces: Iterable[pd.DataFrame]) -> None:
+    """Refuse a `cpu_only_` metric that a trace will not have."""
+    if not (name := next((it for it in names if METRICS[it].cpu_only), None)):
+        return
+    for trace in traces:
+        if (has_gpus := trace["num_gpu"] > 0).all() or not has_gpus.any():
+            raise InputError(
+                f"{name} needs a trace that has jobs both with and without GPUs, but "
+                f"{'every' if has_gpus.all() else 'no'} job here has a GPU. "
+                f"Use {name.removeprefix(CPU_ONLY)}, which covers them all."
+            )

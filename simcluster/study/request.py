@@ -18,6 +18,7 @@ from simcluster.study.inputs import locate
 from simcluster.study.metrics import METRICS
 from simcluster.study.options import ComparisonOptions, SizeOptions, StudyOptions, WorkerOptions
 from simcluster.study.results import Kind
+from simcluster.study.target import Target
 from simcluster.trace.read import Source
 
 
@@ -57,6 +58,12 @@ class Request:
         options, settings = split(given, StudyOptions)
         grid = Grid.of({name: choices(name, value) for name, value in settings.items()})
         return cls(kind, source, grid, StudyOptions.of(options), command(kind, source, given))
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those that it is judged by: its `--metric`, and those of any targets."""
+        targets = self.aim.target if self.aim else ()
+        return [self.options.metric, *(Target.parse(text).metric for text in targets)]
 
     @property
     def trace_name(self) -> str:

@@ -35,6 +35,7 @@ from simcluster.study.grid import (
 )
 from simcluster.study.groups import check_columns
 from simcluster.study.inputs import InputCache
+from simcluster.study.metrics import check_covered
 from simcluster.study.options import ComparisonOptions
 from simcluster.study.replays import Replays, StudyListener
 from simcluster.study.request import Request
@@ -63,6 +64,8 @@ def run_study(request: Request, listener: StudyListener, method: Method = whole_
         replays = Replays(request, listener, stack)
         for facts in replays.traces.all():
             check_columns(replays.traces.frame(facts.sha256), options.by)
+        frames = (replays.traces.frame(facts.sha256) for facts in replays.traces.all())
+        check_covered(request.metrics, frames)
         if request.aim:  # a wrong --grow is refused before anything is written
             replays.cache.inputs(request.grid.configurations[0]).files.cluster.size(
                 request.aim.grow

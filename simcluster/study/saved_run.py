@@ -3,7 +3,8 @@
 import io
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from simcluster.core.settings import Settings
 from simcluster.core.version import __version__
-from simcluster.engine.run import Run, in_scope
+from simcluster.engine.run import Run, in_scope, past_warmup
 from simcluster.files.write import csv_chunks, json_bytes, read_csv, read_json, types_of
 from simcluster.study.folder import (
     MANIFEST,
@@ -96,40 +97,66 @@ class JobTimes:
 
     summary: dict[str, Any]
     scope: NDArray[np.bool_]  # whether a job would count in the metrics, had it completed
-    jct: Floats  # NaN unless the job counts
-    wait: Floats
+    cpu_scope: NDArray[np.bool_]  # the same for the cpu_only metrics
+    present: NDArray[np.bool_]  # whether the replay was given the job
+    every_jct: Floats  # these three are NaN unless the job completed
+    every_wait: Floats
+    gpu_time: Floats
 
     @classmethod
     def of(cls, run: Run, rows: Rows | None = None) -> "JobTimes":
         """`rows` says where in the run each job of the unshaken trace lies."""
-        order = slice(None) if rows is None else rows
-        scope = in_scope(run.jobs, run.settings.warmup).to_numpy(bool)
-        jct, wait = (np.where(scope, run.jobs[name], np.nan) for name in ("jct", "wait"))
-        return cls(run.summary, scope[order], jct[order], wait[order])
+        jobs, warmup = run.jobs, run.settings.warmup
+        scope = in_scope(jobs, warmup).to_numpy(bool)
+        jct, wait = (jobs[name].to_numpy(float) for name in ("jct", "wait"))
+        gpu_time = np.where(np.isnan(jct), np.nan, jobs["num_gpu"] * jobs["runtime"])
+        cpu_scope = past_warmup(jobs, warmup).to_numpy(bool) & ~scope
+        times = cls(run.summary, scope, cpu_scope, np.ones(len(jobs), bool), jct, wait, gpu_time)
+        return times if rows is None else times.at(rows)
+
+    @cached_property
+    def jct(self) -> Floats:
+        """NaN unless the job counts in the metrics, as is `wait`."""
+        return np.where(self.scope, self.every_jct, np.nan)
+
+    @cached_property
+    def wait(self) -> Floats:
+        return np.where(self.scope, self.every_wait, np.nan)
+
+    @property
+    def completed(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.every_jct)
 
     @property
     def measured(self) -> NDArray[np.bool_]:
-        return ~np.isnan(self.jct)
+        return self.scope & self.completed
+
+    def cpu_only(self) -> "JobTimes":
+        """The same replay of a mixed trace, with the jobs without GPUs as those that count."""
+        return replace(self, summary=self.summary["cpu_only"], scope=self.cpu_scope)
 
     def at(self, rows: Rows) -> "JobTimes":
         """The jobs in those rows, where -1 stands for a job that this replay did not have."""
-        absent = rows < 0
-        jct, wait = (np.where(absent, np.nan, it[rows]) for it in (self.jct, self.wait))
-        return JobTimes(self.summary, self.scope[rows] & ~absent, jct, wait)
+        arrays = {
+            name: np.where(rows < 0, False if it.dtype == bool else np.nan, it[rows])
+            for name, it in self._arrays().items()
+        }
+        return JobTimes(self.summary, **arrays)
+
+    def _arrays(self) -> dict[str, Any]:
+        return {it.name: getattr(self, it.name) for it in fields(self)[1:]}
 
     def pack(self, key: str) -> bytes:
         file = io.BytesIO()
         summary = np.frombuffer(json.dumps(self.summary).encode(), np.uint8)
-        np.savez_compressed(
-            file, key=key, summary=summary, scope=self.scope, jct=self.jct, wait=self.wait
-        )
+        np.savez_compressed(file, key=key, summary=summary, **self._arrays())
         return file.getvalue()
 
     @classmethod
     def read(cls, path: Path) -> "JobTimes":
         with np.load(path) as file:
             summary = json.loads(file["summary"].tobytes())
-            return cls(summary, file["scope"], file["jct"], file["wait"])
+            return cls(summary, *(file[it.name] for it in fields(cls)[1:]))
 
 
 def times_file(repeat: int) -> str:

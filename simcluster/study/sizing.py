@@ -4,60 +4,20 @@ import math
 import re
 from collections.abc import Generator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from simcluster.cluster.hosts import MAX_NODES
-from simcluster.core.errors import InputError, counted, unknown
-from simcluster.core.units import parse_duration
+from simcluster.core.errors import InputError, counted
 from simcluster.study.analysis import Analysis, analyse
 from simcluster.study.grid import Configuration, Grid, full_label, unique_labels
-from simcluster.study.metrics import METRICS
 from simcluster.study.options import SizeOptions
 from simcluster.study.replays import Replays
 from simcluster.study.request import Request, command
+from simcluster.study.target import Target
 from simcluster.trace.read import Source
-
-_FORM = re.compile(r"\s*(\w+)\s*(<=|<)\s*(\S.*?)\s*")
-
-
-class Target(NamedTuple):
-    metric: str
-    limit: float
-    strict: bool
-
-    @classmethod
-    def parse(cls, text: str) -> "Target":
-        try:
-            if not (match := _FORM.fullmatch(text)):
-                raise InputError("write METRIC<=LIMIT, in quotes, as in 'p95_wait<=1h'.")
-            metric, sign, limit = match.groups()
-            if metric not in (
-                bounded := [name for name, it in METRICS.items() if it.falls_with_size]
-            ):
-                raise unknown("metric", metric, bounded)
-            parse = parse_duration if METRICS[metric].unit == "seconds" else _number
-            return cls(metric, parse(limit), sign == "<")
-        except InputError as error:
-            raise InputError(f'--target "{text}": {error}') from None
-
-    def holds(self, value: float | None) -> bool:
-        if value is None:
-            return False
-        return bool(value < self.limit if self.strict else value <= self.limit)
-
-
-def _number(text: str) -> float:
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise InputError(f'"{text}" is not a number.')
-    return number
-
 
 # Yields the sizes that it wants measured, and is sent whether each meets the target.
 Search = Generator[list[int], dict[int, bool], None]

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simcluster.study.api import compare
-from simcluster.study.metrics import bands, tally
+from simcluster.study.comparison import bands, tally
+from simcluster.study.dropped import Shortfall
 from simcluster.study.task import shaken
 from tests.study.helpers import busy_trace, jobs
 
@@ -68,10 +69,10 @@ def test_repeats_that_cannot_differ_draw_a_warning():
 )
 def test_a_verdict_needs_50_repeats_of_which_95_percent_agree(better, equal, worse, verdict):
     changes = pd.Series([-0.1] * better + [0.0] * equal + [0.1] * worse)
-    sheds = [0.0] * len(changes)
-    found = tally(pd.DataFrame({"mean_jct_change": changes}), sheds, "mean_jct")
+    none = [Shortfall()] * len(changes), Shortfall()
+    found = tally(pd.DataFrame({"mean_jct_change": changes}), *none, "mean_jct")
     assert (found["better"], found["worse"], found.get("verdict")) == (better, worse, verdict)
-    assert tally(pd.DataFrame({"utilization_change": -changes}), sheds, "utilization") == found
+    assert tally(pd.DataFrame({"utilization_change": -changes}), *none, "utilization") == found
 
 
 def test_a_band_runs_from_the_5th_to_the_95th_percentile():
