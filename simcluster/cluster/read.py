@@ -1,13 +1,15 @@
-"""Reading `--cluster`: a short form such as `20x8`, a TOML file or a node list."""
+"""Reading `--cluster`: a short form such as `20x8`, a TOML file, a node list or Slurm's files."""
 
 import re
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simcluster.cluster.slurm.files import find_files
+from simcluster.cluster.slurm.site import as_enforced, read_site
 from simcluster.cluster.spec import MAX_NODE_GPUS, ClusterSpec
 from simcluster.core.columns import MAX_AMOUNT
 from simcluster.core.errors import InputError, unknown
@@ -20,7 +22,7 @@ _SHORT = re.compile(r"(?:pool:(?P<pool>[^,]*)|(?P<count>\d+)\s*x\s*(?P<gpus>\d+)
 _SHORT_KEYS = ("cpus", "mem_gb", "type")
 _FORMS = (
     "Write NODESxGPUS (20x8), with any of cpus=, mem_gb= and type= after commas, "
-    "or pool:GPUS (pool:176), or the path of a .toml or .csv file."
+    "or pool:GPUS (pool:176), or the path of a .toml or .csv file or of Slurm's files."
 )
 
 # For each key of a node, the columns that give it, and how many of their units make one of ours.
@@ -40,19 +42,42 @@ _PAI_HEADER = ("machine", "gpu_type", "cap_cpu", "cap_mem", "cap_gpu")
 _PAI_ROW = re.compile(rb"[0-9a-f]{24},\w+,\d+,\d+,\d+\s")
 
 
+class ClusterSource(NamedTuple):
+    cluster: ClusterSpec
+    files: dict[str, str]  # each file that was used, and what it is
+
+
 def read_cluster(text: str | Path, warnings: list[str] | None = None) -> ClusterSpec:
     """The cluster that `--cluster` names. What its user should know is added to `warnings`."""
     warnings = [] if warnings is None else warnings
+    cluster = read_source(text, warnings).cluster
+    warnings += unmodelled(cluster)
+    return cluster
+
+
+def unmodelled(cluster: ClusterSpec) -> list[str]:
+    """A sentence for each of a site's rules that would change schedules, and that replays lack."""
+    return [*cluster.slurm_config.unmodelled, *cluster.unmodelled]
+
+
+def read_source(text: str | Path, warnings: list[str]) -> ClusterSource:
+    """The same, with the files that it came from. What is `unmodelled` is left to the caller."""
     if match := _SHORT.fullmatch(str(text).strip()):
         place = f'--cluster "{text}"'
-        return ClusterSpec.from_keys(place, _short_form(match, place), located=False)
+        cluster = ClusterSpec.from_keys(place, _short_form(match, place), located=False)
+        return ClusterSource(cluster, {})
     path = Path(text).expanduser()
-    if not str(text).strip() or not (path.suffix[1:].isalpha() or path.is_file()):
+    if not str(text).strip() or not (path.suffix[1:].isalpha() or path.exists()):
         raise InputError(f'--cluster "{text}" is not a cluster. {_FORMS}')
-    if not path.is_file():
+    if not (path.is_file() or path.is_dir()):
         raise InputError(f"--cluster: there is no file {path}. {_FORMS}")
-    fields = (_toml if path.suffix.lower() == ".toml" else _node_list)(path, warnings)
-    return ClusterSpec.from_keys(str(path), fields)
+    if path.is_file() and path.suffix.lower() == ".toml":
+        fields, files = _toml(path, warnings), {str(path): "cluster file"}
+    elif site := find_files(path, warnings):
+        fields, files = read_site(site, warnings), site.used
+    else:
+        fields, files = _node_list(path, warnings), {str(path): "node list"}
+    return ClusterSource(as_enforced(ClusterSpec.from_keys(str(path), fields), warnings), files)
 
 
 def _short_form(match: re.Match[str], place: str) -> dict[str, Any]:

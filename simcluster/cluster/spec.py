@@ -1,66 +1,34 @@
 """A cluster as its user describes it. Times are seconds from the first submission."""
 
-import re
 from collections import Counter
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
+from simcluster.cluster.fields import (
+    Amount,
+    Caps,
+    Count,
+    Hosts,
+    Moment,
+    Name,
+    Names,
+    PreemptMode,
+    SpecTable,
+)
 from simcluster.cluster.hosts import MAX_NODES, expand_hosts
+from simcluster.cluster.slurm.accounting import Account, Qos, User
 from simcluster.cluster.slurm.config import SlurmConfig
-from simcluster.core.columns import MAX_AMOUNT, MAX_BUNDLES
+from simcluster.core.columns import MAX_BUNDLES
 from simcluster.core.errors import InputError, unknown
-from simcluster.core.options import Duration, Options
+from simcluster.core.options import Duration
 from simcluster.core.resources import UNLIMITED, GpuType, Resources, gpu_type
-from simcluster.core.units import parse_duration, parts
+from simcluster.core.units import parts
 
 MAX_NODE_GPUS = 4096
-
-
-def _number(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise InputError("give a number, not true or false.")
-    return value
-
-
-def _several(value: Any) -> Any:
-    """One text may hold several names: `short|long` or, as Slurm writes them, `short,long`."""
-    return re.split("[|,]", value) if isinstance(value, str) else value
-
-
-def _moment(value: Any) -> float | datetime:
-    if isinstance(value, date):
-        value = value.isoformat()
-    if isinstance(value, str) and re.match(r"\s*\d{4}-\d\d-", value):
-        try:
-            return datetime.fromisoformat(value.strip())
-        except ValueError:
-            raise InputError(f'"{value}" is not a date such as 2025-01-31 14:30:00.') from None
-    return parse_duration(value)
-
-
-def _hosts(value: Any) -> Any:
-    """Names from a host range, or from a list of names and ranges."""
-    ranges = value if isinstance(value, list | tuple) else [value]
-    return expand_hosts(",".join(ranges)) if all(isinstance(it, str) for it in ranges) else value
-
-
-Moment = Annotated[float | datetime, BeforeValidator(_moment)]  # a date, or else seconds
-Amount = Annotated[float, BeforeValidator(_number), Field(ge=0, le=MAX_AMOUNT)]
-Count = Annotated[int, BeforeValidator(_number), Field(ge=0)]
-Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_several)]
-Hosts = Annotated[tuple[Name, ...], BeforeValidator(_hosts)]
-PreemptMode = Literal["off", "requeue", "cancel"]
-
-
-class SpecTable(Options):
-    """A table of a cluster file."""
-
-    model_config = ConfigDict(str_strip_whitespace=True)
 
 
 class Machine(SpecTable):
@@ -152,16 +120,6 @@ class Outage(Period):
     announced: bool = False  # a maintenance window: so they do, and none starts that would overlap
 
 
-class Caps(SpecTable):
-    """The most that may run at once."""
-
-    gpus: Amount | None = None
-    cpus: Amount | None = None
-    mem_gb: Amount | None = None
-    nodes: Count | None = None
-    jobs: Count | None = None
-
-
 class Limit(Caps):
     """Caps for each value of the trace column `per`, on the jobs that match the other keys."""
 
@@ -205,43 +163,6 @@ class Partition(SpecTable):
     billing: Billing | None = None
 
 
-class Limited(SpecTable):
-    """The limits that a QOS and an association have in common."""
-
-    group_limit: Caps | None = None  # GrpTRES and GrpJobs
-    user_limit: Caps | None = None  # MaxTRESPerUser and MaxJobsPerUser; an association's MaxJobs
-    job_limit: Caps | None = None  # MaxTRES
-    max_time: Duration | None = None  # MaxWall
-
-
-class Qos(Limited):
-    name: Name
-    priority: Count = 0
-    usage_factor: Amount = 1
-    preempt: Names = ()  # the QOS whose jobs it may preempt
-    preempt_mode: PreemptMode | None = None  # by default the cluster's
-    over_partition_qos: bool = False
-    account_limit: Caps | None = None  # MaxTRESPerAccount and MaxJobsPerAccount
-
-
-class Association(Limited):
-    """A node of the fair-share tree. What it leaves out, but for `group_limit`, is its parent's."""
-
-    name: Name
-    shares: Count | Literal["parent"] = 1
-    priority: Count | None = None
-    default_qos: Name | None = None
-
-
-class Account(Association):
-    parent: Name = "root"  # root's own is not read
-
-
-class User(Association):
-    account: Name = "root"
-    partition: Name | None = None
-
-
 class CapacityStep(SpecTable):
     at: Duration
     gpus: Amount
@@ -276,6 +197,7 @@ class ClusterSpec(SpecTable):
     users: tuple[User, ...] = ()
     qos: tuple[Qos, ...] = ()
     slurm: dict[str, str | int | float | bool] | None = None  # None unless the cluster runs Slurm
+    unmodelled: tuple[str, ...] = ()  # a warning for each rule of the site that the rest leaves out
 
     @model_validator(mode="after")
     def _has_nodes_or_a_pool(self) -> Self:
@@ -326,6 +248,14 @@ class ClusterSpec(SpecTable):
                     f"but the cluster has only {self.total_gpus:g}."
                 )
             earlier = step.at
+        return self
+
+    @model_validator(mode="after")
+    def _slurm_table_is_sound(self) -> Self:
+        try:
+            SlurmConfig.from_table(self.slurm or {})
+        except InputError as error:
+            raise InputError(f"slurm: {error}") from None
         return self
 
     @cached_property

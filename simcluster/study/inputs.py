@@ -91,7 +91,7 @@ class InputCache:
         if key not in self._inputs:
             inputs = read_inputs(settings)
             record = _cluster_record(inputs)
-            if _is_file(Path(), settings.cluster):
+            if os.path.isfile(Path(settings.cluster).expanduser()):  # noqa: PTH113
                 content = Path(settings.cluster).expanduser().read_bytes()
                 record["cluster_file"] = content.decode("utf-8", "surrogateescape")
             if inputs.history is not None:
@@ -113,7 +113,7 @@ def locate(home: Path, path: str) -> str:
 
 
 def _is_file(home: Path, cluster: str) -> bool:
-    return cluster.lower().endswith((".toml", ".csv")) or os.path.isfile(locate(home, cluster))  # noqa: PTH113
+    return cluster.lower().endswith((".toml", ".csv")) or os.path.exists(locate(home, cluster))  # noqa: PTH110
 
 
 def _cluster_record(inputs: Inputs) -> dict[str, Any]:

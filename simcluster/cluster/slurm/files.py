@@ -1,0 +1,196 @@
+"""Which of Slurm's files a folder holds. Each is known by its content."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from simcluster.cluster.slurm.conf import Conf, included_by, read_conf
+from simcluster.cluster.slurm.config import SETTING_NAMES
+from simcluster.cluster.slurm.records import Line, Record, columns_of, table_records
+from simcluster.core.errors import InputError
+from simcluster.files.source import decode, read_content
+
+
+class Kind(StrEnum):
+    CONF = "slurm.conf"
+    CONFIG = "scontrol show config"
+    NODES = "scontrol show nodes"
+    PARTITIONS = "scontrol show partition"
+    SINFO = "sinfo"
+    ASSOCIATIONS = "sacctmgr show assoc"
+    QOS = "sacctmgr show qos"
+    EVENTS = "sacctmgr show event"
+    RESERVATIONS = "sacctmgr show reservation"
+    SHARES = "sshare"
+
+
+_HEAD_BYTES = 2**16  # a trace or a log beside the dumps may be huge
+# What a terminal shows before a tool's output: the command, and the date of `sinfo -l`.
+_PREAMBLE = re.compile(
+    r"(?:.*[$#%>]\s*)?(?:sudo )?(?:scontrol|sinfo|sacctmgr|sshare)(?: [^:]*(?:%.*)?)?"
+    r"|\w{3} \w{3} +\d+ [\d:]{8} \d{4}|CLUSTER: \S+"
+)
+_NAMED_AS_SLURM = re.compile(
+    r"slurm\.conf|(?:sinfo|scontrol.*(?:config|nodes?|partitions?)"
+    r"|sacctmgr.*(?:assoc|associations?|qos|events?|reservations?))(?:\.txt|\.out)?(?:\.gz)?"
+)
+_CONF_KEYS = {*SETTING_NAMES, "clustername", "slurmctldhost", "controlmachine", "partitionname"}
+# A table is the first kind of which it has a column from each set.
+_TABLES: dict[Kind, tuple[set[str], ...]] = {
+    Kind.SHARES: ({"account"}, {"user"}, {"rawshares"}),
+    Kind.ASSOCIATIONS: ({"account"}, {"user"}, {"share", "shares", "fairshare"}),
+    Kind.QOS: ({"name"}, {"priority", "usagefactor", "preempt", "grptres", "maxtrespu"}),
+    Kind.EVENTS: ({"nodename"}, {"timestart", "start"}),
+    Kind.RESERVATIONS: ({"name"}, {"timestart", "start"}),
+    Kind.SINFO: ({"nodelist", "hostnames"},),
+}
+
+
+@dataclass
+class SiteFiles:
+    place: Path
+    conf: Conf | None = None
+    dumps: dict[Kind, list[Line]] = field(default_factory=dict)
+    used: dict[str, str] = field(default_factory=dict)  # each file's name, and what it is
+
+    def rows(self, kind: Kind) -> list[Record]:
+        return list(table_records(self.dumps[kind])) if kind in self.dumps else []
+
+
+def find_files(place: Path, warnings: list[str]) -> SiteFiles | None:
+    """Slurm's files in a folder, or the one that `place` is. None for a file of another kind."""
+    found: dict[Kind, list[Path]] = {}
+    for path in _listing(place):
+        if kind := _kind_of(_head(path)):
+            found.setdefault(kind, []).append(path)
+        elif _NAMED_AS_SLURM.fullmatch(path.name.lower()):
+            raise _unrecognised(path)
+    if not found and place.is_file():
+        return None
+
+    site = SiteFiles(place)
+    for kind, paths in found.items():
+        path = _main_conf(paths, warnings) if kind is Kind.CONF else _only(kind, paths)
+        site.used[str(path)] = kind.value
+        if kind is Kind.CONF:
+            site.conf = read_conf(path, lambda file: _lines(file, warnings), warnings)
+            site.used |= {str(file): "included by slurm.conf" for file in site.conf.included}
+        else:
+            site.dumps[kind] = _output(_lines(path, warnings))
+            _check_parsable(kind, site.dumps[kind][0])
+    return site
+
+
+def _listing(place: Path) -> list[Path]:
+    try:
+        paths = sorted(place.iterdir()) if place.is_dir() else [place]
+    except OSError as error:
+        raise InputError(f"cannot read {place}: {error.strerror}.") from None
+    hidden = re.compile(r"\..*|.*~|.*\.toml")
+    return [it for it in paths if it == place or (it.is_file() and not hidden.fullmatch(it.name))]
+
+
+def _lines(path: Path, warnings: list[str]) -> list[Line]:
+    """Those that are not blank."""
+    if not path.stat().st_size:
+        return []
+    content = read_content(path)
+    warnings += content.warnings
+    return _numbered(path, content.data.decode(errors="replace"))
+
+
+def _numbered(path: Path, text: str) -> list[Line]:
+    lines = enumerate(re.split(r"\r*\n|\r", text), 1)
+    return [Line(str(path), number, line) for number, line in lines if line.strip()]
+
+
+def _head(path: Path) -> list[Line]:
+    """Enough to know a file by. Nothing if it is not text."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+    with suppress(InputError):
+        if len(head) < _HEAD_BYTES or _NAMED_AS_SLURM.fullmatch(path.name.lower()):
+            return _lines(path, [])
+        return _numbered(path, decode(str(path), head, []).removeprefix("```"))
+    return []
+
+
+def _output(lines: list[Line]) -> list[Line]:
+    """What a tool printed, without what people put above it."""
+    for at, line in enumerate(lines):
+        text = line.text.strip()
+        if not (text.startswith("#") or _PREAMBLE.fullmatch(text[:500])):
+            return lines[at:]
+    return []
+
+
+def _kind_of(lines: list[Line]) -> Kind | None:
+    if not (lines := _output(lines)):
+        return None
+    first, text = lines[0].text.strip(), "\n".join(line.text for line in lines)
+    if first.startswith("Configuration data as of") or re.search(r"(?m)^SLURM_VERSION +=", text):
+        return Kind.CONFIG
+    if first.startswith("NodeName=") and re.search(r"\sCPU(?:Alloc|Tot)=", text):
+        return Kind.NODES
+    if first.startswith("PartitionName=") and re.search(
+        r"\sTotal(?:CPUs|Nodes)=|[^\\]\n\s+AllowGroups=", text
+    ):
+        return Kind.PARTITIONS
+    if re.match(r"(?i)\w+\s*=|include\s", first):
+        return Kind.CONF if any(_is_conf_line(line.text) for line in lines) else None
+    columns = {name.lower() for name in columns_of(first)}
+    if "," in first or columns & {"jobid", "jobidraw", "job_id"}:
+        return None
+    return next((kind for kind, sets in _TABLES.items() if all(columns & it for it in sets)), None)
+
+
+def _is_conf_line(text: str) -> bool:
+    """gres.conf and helpers.conf have NodeName lines too, and slurmdbd.conf has AuthInfo."""
+    text = text.partition("#")[0].lower()
+    keys = re.findall(r"(\w+)\s*=", text)
+    if keys[:1] == ["nodename"]:
+        return not {"name", "autodetect", "helper"} & set(keys)
+    return bool(set(keys[:1]) & (_CONF_KEYS - {"authinfo"})) or text.split()[:1] == ["include"]
+
+
+def _unrecognised(path: Path) -> InputError:
+    if not (lines := _output(_lines(path, []))):
+        return InputError(f"{path} is empty. Export it again, or remove it.")
+    return lines[0].fault(
+        f'"{lines[0].text.strip()[:60]}" is not how the file that Slurm gives under this name '
+        "begins. Export it again, with its header, or remove it."
+    )
+
+
+def _check_parsable(kind: Kind, header: Line) -> None:
+    if kind.startswith(("sacctmgr", "sshare")) and "|" not in header.text:
+        raise header.fault(
+            f"this is {kind} in columns, which cut long values short. Export it again with -P."
+        )
+
+
+def _only(kind: Kind, paths: list[Path]) -> Path:
+    first = [line.text for line in _lines(paths[0], [])] if len(paths) > 1 else []
+    for other in paths[1:]:
+        if [line.text for line in _lines(other, [])] != first:
+            raise InputError(f"{paths[0]} and {other} are both {kind}, and differ. Keep one.")
+    return paths[0]
+
+
+def _main_conf(paths: list[Path], warnings: list[str]) -> Path:
+    """The one named slurm.conf, or else the one that no other includes."""
+    included = {file for path in paths for file in included_by(path, _lines(path, []))}
+    outer = [path for path in paths if path.resolve() not in included]
+    if not (named := [path for path in paths if path.name == "slurm.conf"]):
+        return _only(Kind.CONF, outer or paths[:1])
+    warnings += [
+        f"{path} was not read, since slurm.conf does not include it."
+        for path in outer
+        if path != named[0]
+    ]
+    return named[0]
