@@ -1,18 +1,27 @@
 """What a study found, in plain sentences."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from simcluster.core.errors import counted
-from simcluster.report.format import amount, change, duration, share
-from simcluster.report.selection import labels_without_seed, ranked
-from simcluster.study.comparison import BETTER, REPEATS_FOR_VERDICT, TOO_CLOSE
-from simcluster.study.dropped import MOST_DROPPED
-from simcluster.study.metrics import METRICS
-from simcluster.study.results import Results, Sizing
+from simcluster.report.format import amount, capital, change, duration, share
+from simcluster.report.selection import (
+    coverage,
+    is_mixed,
+    labels_without_seed,
+    many_without_gpus,
+    ranked,
+    worst_hit,
+)
+from simcluster.report.size_finding import size_finding
+from simcluster.study.comparison import BETTER, REPEATS_FOR_VERDICT, TOO_CLOSE, barred_side
+from simcluster.study.dropped import Shortfall, judgement
+from simcluster.study.grid import first_few
+from simcluster.study.metrics import CPU_ONLY, METRICS, counterpart, prefix_of
+from simcluster.study.results import Results
 
 Row = Mapping[Any, Any]
 Finding = tuple[str, list[str]]
@@ -20,7 +29,9 @@ Finding = tuple[str, list[str]]
 
 def finding(results: Results) -> Finding:
     """The answer, and what must be said with it."""
-    headline, details = _sizes(results.sizing) if results.sizing else _comparison(results)
+    headline, details = (
+        size_finding(results, results.sizing) if results.sizing else _comparison(results)
+    )
     if results.failures:
         details.append(f"A replay failed in {counted(len(results.failures), 'configuration')}.")
     return f"{headline}.", details
@@ -31,109 +42,224 @@ def _comparison(results: Results) -> Finding:
         configuration.name: configuration.short_label for configuration in results.configurations
     }
     table = ranked(results).assign(label=lambda it: it["name"].map(labels))
+    judged = judgement(results)
+    table = table.drop(columns=list(judged), errors="ignore").join(judged, on="name")
     rows: dict[str, Row] = {it["name"]: it for it in table.to_dict("records")}
     rivals = [it for it in rows.values() if it.get("baseline") not in (None, "", it["name"])]
-    if not table["measured"].any():
+    if not table.filter(["measured", "cpu_only_measured"]).any(axis=None):
         cause = "counts in the metrics" if table["completed"].any() else "completed"
         return f"No job {cause}, in any configuration", ["See the warnings."]
     if results.axes == ("seed",):
-        return _chance(results.metric, table[results.metric])
+        return _chance(results, table)
     if results.baseline is None or not rivals:
-        return _alone(next(iter(rows.values())))
+        return _alone(results, next(iter(rows.values())))
     if "seed" in results.axes:
         shared = labels_without_seed(results)
         by_seed = pd.DataFrame(rivals).assign(label=lambda it: it["name"].map(shared))
-        return _over_seeds(results.metric, shared[results.baseline], by_seed)
-    return _contest(results.metric, rivals, rows[results.baseline])
+        return _over_seeds(results, shared[results.baseline], by_seed)
+    return _contest(results, rivals, rows[results.baseline])
 
 
-def _alone(row: Row) -> Finding:
+def _alone(results: Results, row: Row) -> Finding:
     headline = (
         f"Under “{row['label']}”, {row['completed']:,} of {counted(row['jobs'], 'job')} completed"
     )
-    if row["measured"]:
-        headline += (
-            f", with a mean wait of {duration(row['mean_wait'])} "
-            f"and a mean JCT of {duration(row['mean_jct'])}"
-        )
-    return headline, [f"Utilization was {share(row['utilization'])}."]
+    times = [
+        f"a mean wait of {duration(row[it])} and a mean JCT of "
+        f"{duration(row[prefix_of(it) + 'mean_jct'])}{_for(results, it, [row], 'measured')}"
+        for it in _both_kinds(results, "mean_wait")
+        if row[prefix_of(it) + "measured"] > 0
+    ]
+    headline += f", with {', and '.join(times)}" if times else ""
+    details = [f"Utilization was {share(row['utilization'])}."]
+    return headline, details + _covers(results, "mean_wait", [row], "measured")
 
 
-def _chance(metric: str, values: pd.Series) -> Finding:
-    low, high = (
-        amount(METRICS[metric].unit, values.min()),
-        amount(METRICS[metric].unit, values.max()),
-    )
-    seeds = counted(len(values), "seed")
-    return f"Over {seeds}, {METRICS[metric].title} runs from {low} to {high}", []
+def _chance(results: Results, table: pd.DataFrame) -> Finding:
+    metric, rows = results.metric, table.to_dict("records")
+    ranges = [
+        f"from {amount(METRICS[it].unit, table[it].min())} to "
+        f"{amount(METRICS[it].unit, table[it].max())}{_for(results, it, rows, 'measured')}"
+        for it in _both_kinds(results, metric)
+    ]
+    details = _covers(results, metric, rows, "measured")
+    if dropping := int(table["drops_work"].sum()):
+        details.append(f"Under {counted(dropping, 'seed')}, work is dropped that others complete.")
+    seeds = counted(len(table), "seed")
+    return f"Over {seeds}, {_title(metric)} runs {', and '.join(ranges)}", details
 
 
-def _over_seeds(metric: str, baseline: str, rivals: pd.DataFrame) -> Finding:
+def _over_seeds(results: Results, baseline: str, rivals: pd.DataFrame) -> Finding:
     """The luckiest seed is no finding, so the alternatives are ranked by their means."""
-    groups = rivals.groupby("label", sort=False)
-    changes = groups[f"{metric}_change"]
-    means = pd.DataFrame({"oracle": groups["oracle"].any(), "mean": changes.mean(skipna=False)})
-    means = means.sort_values(["oracle", "mean"], ascending=[True, METRICS[metric].sign < 0])
+    metric, groups = results.metric, rivals.groupby("label", sort=False)
+    means = groups[["drops_work", "oracle"]].any()
+    means["mean"] = groups[f"{metric}_change"].mean(skipna=False)
+    means = means.sort_values(
+        ["drops_work", "oracle", "mean"], ascending=[True, True, METRICS[metric].sign < 0]
+    )
     label, own = means.index[0], groups.get_group(means.index[0])
-    effect = _verb(metric, means["mean"].iloc[0])
-    details = _field(means["oracle"].tolist())
+    rows = own.to_dict("records")
+    effects = [
+        _verb(it, own[f"{it}_change"].mean(skipna=False), again=it != metric)
+        + _for(results, it, rows)
+        for it in _both_kinds(results, metric, "_change")
+    ]
+    headline = f"Against “{baseline}”, “{label}” {', and '.join(effects)}"
+    headline += f", on average over {counted(len(own), 'seed')}"
+    shortfalls = [_shortfall(row) for row in rows]
+    barred = [it for it in shortfalls if it.drops] or [it for it in shortfalls if it.other_drops]
+    if barred:
+        most = max(barred, key=lambda it: max(map(abs, it)))
+        headline += f", but in {len(barred):,} of them it completes up to {most}"
+    details = _field(means.reset_index().to_dict("records"))
+    details += _no_gain(shortfalls, any(own["drops_work"]))
     if (known := own[f"{metric}_change"].dropna()).size:
         details.append(
             f"By seed, the change is from {change(known.min())} to {change(known.max())}."
         )
-    if own["left_out"].any():
+    details += _covers(results, metric, rows)
+    if own[f"{prefix_of(metric)}left_out"].any():
         details.append("Some jobs completed in only one of the two.")
-    seeds = counted(len(own), "seed")
-    return f"Against “{baseline}”, “{label}” {effect}, on average over {seeds}", details
-
-
-def _contest(metric: str, rivals: list[Row], baseline: Row) -> Finding:
-    """An oracle cannot be deployed, so it leads only where there is nothing else."""
-    best = next((rival for rival in rivals if not rival["oracle"]), rivals[0])
-    headline = f"Against “{baseline['label']}”, {_effect(metric, best, baseline)}"
-    if abs(shed := best.get("shed", 0)) > MOST_DROPPED:
-        more = "fewer" if shed > 0 else "more"
-        headline += f" for the jobs that both complete, but completes {share(abs(shed))} {more}"
-    elif best.get("verdict") == TOO_CLOSE:
-        headline += ", but that is too close to call"
-    details = _field([rival["oracle"] for rival in rivals])
-    if best["left_out"]:
-        details.append(f"{counted(int(best['left_out']), 'job')} completed in only one of the two.")
-    if best["jobs_slower"] > 0:
-        details.append(
-            f"It slows {share(best['jobs_slower'])} of jobs "
-            f"and {share(best['users_slower'])} of users."
-        )
-    details.append(_sureness(best))
-    if rivals[0] is not best:
-        details.append(f"Knowing the true runtimes, {_effect(metric, rivals[0], baseline)}.")
     return headline, details
 
 
-def _field(oracles: list[bool]) -> list[str]:
-    """How many alternatives the one in the headline was chosen from."""
+def _contest(results: Results, rivals: list[Row], baseline: Row) -> Finding:
+    """Dropping work never leads, and nor does an oracle, unless there is nothing else."""
+    metric, prefix = results.metric, prefix_of(results.metric)
+    best = min(rivals, key=lambda rival: (rival["drops_work"], rival["oracle"]))
+    headline = f"Against “{baseline['label']}”, {_outcome(results, best, baseline)}"
+    shortfall = _shortfall(best)
+    if not (shortfall.drops or shortfall.other_drops):
+        if best.get("dropped_in", 0) > 0 and best.get("verdict") != BETTER:
+            headline += f", but drops work in {counted(int(best['dropped_in']), 'repeat')}"
+        elif best.get("verdict") == TOO_CLOSE:
+            headline += ", but that is too close to call"
+    details = _field([best, *(rival for rival in rivals if rival is not best)])
+    details += _no_gain([shortfall], best["drops_work"]) + _covers(results, metric, [best])
+    if left_out := best[f"{prefix}left_out"]:
+        details.append(f"{counted(int(left_out), 'job')} completed in only one of the two.")
+    if best[f"{prefix}jobs_slower"] > 0:
+        details += _losers(results, best)
+    if not barred_side(shortfall, best.get("verdict")):
+        details.append(_sureness(best))
+    if rivals[0] is not best:
+        details.append(f"Knowing the true runtimes, {_outcome(results, rivals[0], baseline)}.")
+    return headline, details
+
+
+def _shortfall(row: Row) -> Shortfall:
+    return Shortfall(*(row[name] for name in Shortfall._fields))
+
+
+def _no_gain(shortfalls: Sequence[Shortfall], drops_work: bool) -> list[str]:
+    reason = "Dropped jobs leave more room for the rest, so {} does not count as better."
+    if any(it.drops for it in shortfalls):
+        return [reason.format("it")]
+    found = [reason.format("the baseline")] if any(it.other_drops for it in shortfalls) else []
+    return found + (["It drops work that another alternative completes."] if drops_work else [])
+
+
+def _losers(results: Results, row: Row) -> list[str]:
+    prefix, groups = prefix_of(results.metric), results.who_pays
+    kind = coverage(results, f"{prefix}mean_jct") or "jobs"
+    shares = (
+        f"{share(row[f'{prefix}jobs_slower'])} of {{}} and {share(row[f'{prefix}users_slower'])}"
+    )
+    users = groups[(groups["name"] == row["name"]) & (groups["by"] == "user")]
+    if "dropped" not in users or not users["dropped"].any():
+        return [f"It slows {shares.format(kind)} of users."]
+    worst = worst_hit(users)[0]
+    count = int(users["dropped"][users["group"] == worst].iloc[0])
+    return [
+        f"It slows or drops {shares.format('jobs')} of users.",
+        f"“{worst}” loses most, with {counted(count, 'job')} dropped.",
+    ]
+
+
+def _both_kinds(results: Results, metric: str, ending: str = "") -> list[str]:
+    """The metric, and that of the other kind of job if leaving those out would mislead."""
+    if not METRICS[metric].paired or counterpart(metric) + ending not in results.summary:
+        return [metric]
+    both = METRICS[metric].cpu_only or many_without_gpus(results)
+    return [metric, counterpart(metric)] if both else [metric]
+
+
+def _jobs(results: Results, metric: str, rows: Sequence[Row], count: str) -> str:
+    """The jobs that a metric covers in these rows, as in `2 GPU jobs`."""
+    counts = [int(np.nan_to_num(row[prefix_of(metric) + count])) for row in rows]
+    fewest = f"{min(counts):,} to " if min(counts) < max(counts) else ""
+    if METRICS[metric].cpu_only:
+        return f"{fewest}{counted(max(counts), 'job')} without GPUs"
+    return fewest + counted(max(counts), "GPU job" if is_mixed(results) else "job")
+
+
+def _for(results: Results, metric: str, rows: Sequence[Row], count: str = "paired") -> str:
+    """What a headline adds to a metric that covers only one kind of job."""
+    return f" for {_jobs(results, metric, rows, count)}" if coverage(results, metric) else ""
+
+
+def _covers(results: Results, metric: str, rows: Sequence[Row], count: str = "paired") -> list[str]:
+    if not METRICS[metric].paired:
+        return [f"{capital(_title(metric))} covers the whole of each replay."]
+    kinds = _both_kinds(results, metric, "_change" if count == "paired" else "")
+    text = f"That covers {' and '.join(_jobs(results, it, rows, count) for it in kinds)}"
+    text += " that completed in both" if count == "paired" else " that completed"
+    if any(it.settings["warmup"] for it in results.configurations):
+        text += ", after the warm-up"
+    if is_mixed(results) and len(kinds) == 1:
+        others = int(results.summary["cpu_only_jobs"].max())
+        text += f", and leaves out {counted(others, 'job')} without GPUs"
+    return [f"{text}."]
+
+
+def _field(rivals: Sequence[Row]) -> list[str]:
+    """How many alternatives the first, which is in the headline, was chosen from."""
+    dropping = [it["label"] for it in rivals if it["drops_work"] and not rivals[0]["drops_work"]]
+    oracles = [it["oracle"] for it in rivals if it["drops_work"] == rivals[0]["drops_work"]]
     count = oracles.count(False) or len(oracles)
     aside = ", oracles aside" if count < len(oracles) else ""
-    return [f"That is the best of {count:,} alternatives{aside}."] if count > 1 else []
+    found = [f"That is the best of {count:,} alternatives{aside}."] if count > 1 else []
+    if rivals[0]["drops_work"] and len(rivals) > 1:
+        return [f"All {len(rivals):,} alternatives drop work."]
+    if dropping:
+        found.append(f"Set aside for dropping work: {first_few([f'“{it}”' for it in dropping])}.")
+    return found
 
 
-def _effect(metric: str, row: Row, baseline: Row) -> str:
+def _outcome(results: Results, row: Row, baseline: Row) -> str:
+    """A configuration's changes, never without the work that either side dropped."""
+    effects = [
+        _effect(it, row, baseline, _for(results, it, [row]), again=it != results.metric)
+        for it in _both_kinds(results, results.metric, "_change")
+    ]
+    text, shortfall = f"“{row['label']}” {', and '.join(effects)}", _shortfall(row)
+    if not (shortfall.drops or shortfall.other_drops):
+        return text
+    if METRICS[results.metric].paired and not is_mixed(results):
+        text += " for the jobs that both complete"
+    return f"{text}, but completes {shortfall}"
+
+
+def _effect(metric: str, row: Row, baseline: Row, jobs: str, again: bool) -> str:
     ratio = row[f"{metric}_change"]
-    old, new = (
-        amount(METRICS[metric].unit, baseline[metric]),
-        amount(METRICS[metric].unit, row[metric]),
-    )
+    old, new = (amount(METRICS[metric].unit, it[metric]) for it in (baseline, row))
     if np.isnan(ratio) and baseline[metric] == 0 and row[metric] > 0:
-        return f"“{row['label']}” raises {METRICS[metric].title} from nothing to {new}"
-    # Where the two completed different jobs, the change is not the ratio of their own figures.
-    ends = f", from {old} to {new}" if old != new and ratio and not row["left_out"] else ""
-    return f"“{row['label']}” {_verb(metric, ratio)}{ends}"
+        return f"raises {'it' if again else _title(metric)} from nothing to {new}{jobs}"
+    # Where the two completed different jobs, the change is not the ratio of their own metrics.
+    same_jobs = not row[f"{prefix_of(metric)}left_out"]
+    ends = f", from {old} to {new}" if old != new and ratio and same_jobs else ""
+    return f"{_verb(metric, ratio, again)}{jobs}{ends}"
 
 
-def _verb(metric: str, ratio: float) -> str:
-    title = METRICS[metric].title
+def _title(metric: str) -> str:
+    """A finding names the kind of job by itself."""
+    return METRICS[metric.removeprefix(CPU_ONLY)].title
+
+
+def _verb(metric: str, ratio: float, again: bool) -> str:
+    title = "it" if again else _title(metric)
     if np.isnan(ratio):
-        return f"cannot be compared by {title}"
+        return f"cannot be compared by {_title(metric)}"
     if ratio == 0:
         return f"leaves {title} unchanged"
     size = f"{abs(ratio):,.0%}" if ratio > 0.1 or -0.99 < ratio < -0.1 else share(abs(ratio))
@@ -153,26 +279,3 @@ def _sureness(row: Row) -> str:
     if verdict == TOO_CLOSE:
         return f"{tally}."
     return f"{tally}, so it is reliably {'better' if verdict == BETTER else 'worse'} on this trace."
-
-
-def _sizes(sizing: Sizing) -> Finding:
-    targets, unit = " and ".join(sizing.targets), sizing.unit.removesuffix("s")
-    answers = sizing.answers.sort_values("size", kind="stable").to_dict("records")
-    met = [answer for answer in answers if answer["name"]]
-    if not met:
-        return f"No size that was tried meets {targets}", []
-    needs = [f"{counted(int(it['size']), unit)} under “{it['series']}”" for it in met]
-    headline = f"To meet {targets}, it takes {needs[0]}"
-    if len(met) > 1:
-        headline += f", {'against' if met[-1]['size'] > met[0]['size'] else 'and'} {needs[-1]}"
-    if never := int(max(it["not_done"] for it in met)):
-        headline += f", leaving out up to {counted(never, 'job')} that no size completes"
-    more = [f"The search began from {counted(sizing.given, unit)}."]
-    if (saved := met[-1]["gpus"] - met[0]["gpus"]) > 0:
-        more.insert(0, f"That choice is worth {counted(round(saved), 'GPU')}.")
-    more += [
-        f"No size is enough under “{answer['series']}”." for answer in answers if not answer["name"]
-    ]
-    if not all(it["steady"] for it in met):
-        more.append("Some larger sizes miss the target: see the warnings.")
-    return headline, more

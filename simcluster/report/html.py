@@ -82,7 +82,7 @@ def _recorded(results: Results) -> Section | None:
 
 def _outcome(results: Results, cdfs: list[Chart]) -> Section:
     shown = featured(results, _MOST_ROWS)
-    charts, own = [], [tables.summary_table(results, shown)]
+    charts, own = [], tables.summary_tables(results, shown)
     if results.sizing:
         charts += [curve_chart(results, metric) for metric in results.sizing.limits]
         return Section(
@@ -90,7 +90,7 @@ def _outcome(results: Results, cdfs: list[Chart]) -> Section:
         )
     if results.baseline:
         charts.append(changes_chart(results))
-        own.append(tables.changes_table(results, shown))
+        own += tables.changes_tables(results, shown)
     elif "repeats" in results.summary:
         own.append(tables.band_table(results, shown))
     if numeric_axis(results):

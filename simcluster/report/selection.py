@@ -7,10 +7,12 @@ import pandas as pd
 from simcluster.core.errors import InputError, unknown
 from simcluster.engine.run import Run
 from simcluster.study.dropped import drops_work
-from simcluster.study.grid import short_label, unique_labels
+from simcluster.study.grid import PREEMPTION, short_label, unique_labels
 from simcluster.study.metrics import METRICS
 from simcluster.study.results import ConfigurationSummary, Results
 from simcluster.study.saved import results_of
+
+_MANY = 0.1  # of the jobs past the warm-up
 
 
 def as_results(result: Results | Run) -> Results:
@@ -74,6 +76,37 @@ def as_given(results: Results, most: int) -> list[ConfigurationSummary]:
     ][:most]
 
 
+def is_mixed(results: Results) -> bool:
+    """Whether some jobs have GPUs and some do not, so that each kind has its own metrics."""
+    return "cpu_only_jobs" in results.summary
+
+
+def many_without_gpus(results: Results) -> bool:
+    """Whether there are so many that the metrics of the GPU jobs alone would mislead."""
+    summary = results.summary
+    return is_mixed(results) and bool(
+        (summary["cpu_only_jobs"] >= _MANY * (summary["cpu_only_jobs"] + summary["measured"])).any()
+        and summary["cpu_only_jobs"].any()
+    )
+
+
+def coverage(results: Results, metric: str) -> str:
+    """Which kind of job a metric covers, where the trace has both; else nothing."""
+    if not is_mixed(results) or not METRICS[metric].paired:
+        return ""
+    return "jobs without GPUs" if METRICS[metric].cpu_only else "GPU jobs"
+
+
+def worst_hit(groups: pd.DataFrame) -> list[str]:
+    """The groups that lose in some rows of `who_pays`, worst first. Dropped jobs outweigh waits."""
+    columns = [it for it in ("dropped_gpu_seconds", "dropped", "wait_difference") if it in groups]
+    if not columns:
+        return []
+    losses = groups.groupby("group", sort=False)[columns].max()
+    losses = losses[(losses > 0).any(axis="columns")]
+    return list(losses.sort_values(columns, ascending=False, kind="stable").index)
+
+
 def note(results: Results, shown: Sequence[ConfigurationSummary], *more: str) -> str:
     """What the shown configurations share, and what they rest on."""
     parts = [results.context, *more]
@@ -122,6 +155,9 @@ def labels_without_seed(results: Results) -> dict[str, str]:
             for configuration in results.configurations
             if configuration.settings["seed"] == seed
         ]
-        made = unique_labels(short_label(it.text, axes, it.summary["oracle"]) for it in own)
+        made = unique_labels(
+            short_label(it.text, axes, it.summary["oracle"], PREEMPTION in it.short_label)
+            for it in own
+        )
         labels |= zip((it.name for it in own), made, strict=True)
     return labels

@@ -16,7 +16,14 @@ from simcluster.report.format import (
     share,
     whole,
 )
-from simcluster.report.selection import against, rows_of
+from simcluster.report.selection import (
+    against,
+    coverage,
+    is_mixed,
+    many_without_gpus,
+    rows_of,
+    worst_hit,
+)
 from simcluster.report.tables import (
     Cell,
     Column,
@@ -27,8 +34,10 @@ from simcluster.report.tables import (
     tallies,
     texts,
 )
-from simcluster.study.comparison import REPEATS_FOR_VERDICT
-from simcluster.study.metrics import METRICS
+from simcluster.study.comparison import REPEATS_FOR_VERDICT, barred_side
+from simcluster.study.dropped import Shortfall, drops_work, judgement
+from simcluster.study.grid import first_few
+from simcluster.study.metrics import CPU_ONLY, METRICS, counterpart, prefix_of
 from simcluster.study.results import ConfigurationSummary, Results, Sizing
 
 Shown = Sequence[ConfigurationSummary]
@@ -39,9 +48,34 @@ _RECORDED = ("mean", "p50", "p95")
 _MOST_GROUP_ROWS, _MOST_GROUPS = 600, 12
 
 
-def summary_table(results: Results, shown: Shown) -> Table:
-    rows = rows_of(results.summary, shown)
-    main = dict.fromkeys([*_HEADLINE, results.metric])
+def summary_tables(results: Results, shown: Shown) -> list[Table]:
+    """The headline metrics, and those of the jobs without GPUs where they matter."""
+    tables, rows = [_summary_table(results, shown)], rows_of(results.summary, shown)
+    if _shows_cpu_only(results):
+        columns = [
+            in_one_unit(capital(METRICS[it].title), rows[CPU_ONLY + it], METRICS[it].unit)
+            for it in _headline(results, cpu_only=True)
+        ]
+        columns.append(numbers("Jobs", rows["cpu_only_measured"]))
+        columns.append(numbers("Not done", rows["cpu_only_jobs"] - rows["cpu_only_measured"]))
+        tables.append(Table("Times of completed jobs without GPUs", [_labels(rows), *columns]))
+    return tables
+
+
+def _shows_cpu_only(results: Results) -> bool:
+    return METRICS[results.metric].cpu_only or many_without_gpus(results)
+
+
+def _headline(results: Results, cpu_only: bool = False) -> list[str]:
+    """The metrics to show for a kind of job, by their names without a prefix."""
+    own = results.metric.removeprefix(CPU_ONLY)
+    return list(
+        dict.fromkeys([*_HEADLINE, *([own] if METRICS[own].paired or not cpu_only else [])])
+    )
+
+
+def _summary_table(results: Results, shown: Shown) -> Table:
+    rows, main = rows_of(results.summary, shown), _headline(results)
     more = ("max_wait", "makespan", "utilization")
     waste = [it for it in ("bubble", "lost", "stranded") if f"ledger_{it}" not in main]
     columns = [
@@ -60,33 +94,76 @@ def summary_table(results: Results, shown: Shown) -> Table:
     ):
         if name in rows:
             columns += details(numbers(heading, rows[name], duration))
-    jobs = "GPU jobs" if "cpu_only_mean_wait" in rows else "jobs"
+    if _shows_cpu_only(results):
+        columns.insert(1, numbers("GPU jobs", rows["measured"]))
+    jobs = "GPU jobs" if is_mixed(results) else "jobs"
     title = f"Times of completed {jobs}, waste, and jobs that did not complete"
-    return Table(title, columns, _left_off(results, shown))
+    remarks = [_dropping(results, rows), _left_off(results, shown)]
+    return Table(title, columns, " ".join(filter(None, remarks)))
 
 
-def changes_table(results: Results, shown: Shown) -> Table:
+def changes_tables(results: Results, shown: Shown) -> list[Table]:
+    """The changes for the jobs that `--metric` covers, and for the other kind where it matters."""
     rows = rows_of(results.summary, shown)
-    rows, metric = rows[rows["name"] != rows["baseline"]], results.metric
+    rows = rows[rows["name"] != rows["baseline"]]
+    tables = [_changes_table(results, rows)]
+    if _shows_cpu_only(results) and "cpu_only_paired" in rows:
+        cpu_only = not METRICS[results.metric].cpu_only
+        prefix, kind = (CPU_ONLY, "jobs without GPUs") if cpu_only else ("", "GPU jobs")
+        columns = [_change(prefix + it, rows) for it in _headline(results, cpu_only)]
+        columns.append(numbers("Jobs", rows[f"{prefix}paired"]))
+        tables.append(Table(f"Change for {kind}", [_labels(rows), *columns]))
+    return tables
+
+
+def _changes_table(results: Results, rows: pd.DataFrame) -> Table:
+    metric, prefix = results.metric, prefix_of(results.metric)
     first, *others = (
-        numbers(capital(METRICS[it].title), rows[f"{it}_change"], change)
-        for it in dict.fromkeys([metric, *_HEADLINE])
+        _change(it, rows) for it in dict.fromkeys([metric, *(prefix + it for it in _HEADLINE)])
     )
+    judged = judgement(results).loc[rows["name"], list(Shortfall._fields)]
+    shortfalls = [Shortfall(*it) for it in judged.to_numpy()]
     remark = f"This is one replay. To learn how sure it is, add --repeats {REPEATS_FOR_VERDICT}."
     if "repeats" in rows:
         ends = zip(rows[f"{metric}_change_low"], rows[f"{metric}_change_high"], strict=True)
         band = [Cell(f"{change(low)} to {change(high)}", _key(low)) for low, high in ends]
+        stored = zip(shortfalls, rows.get("verdict", ()), strict=False)
+        verdicts = [barred_side(shortfall, verdict) or verdict for shortfall, verdict in stored]
         others = [
             Column("90% of repeats", band),
             tallies("Better in", rows["better"], rows["repeats"]),
-            *([texts("Verdict", rows["verdict"])] if "verdict" in rows else []),
+            *([texts("Verdict", verdicts)] if "verdict" in rows else []),
             *details(*others),
         ]
         remark = "" if "verdict" in rows else f"A verdict needs {REPEATS_FOR_VERDICT} repeats."
-    if rows["left_out"].any():
-        others.append(numbers("Jobs left out", rows["left_out"]))
+    if rows[f"{prefix}left_out"].any():
+        others.append(numbers("Jobs left out", rows[f"{prefix}left_out"]))
         remark = f"Changes in JCT and wait cover the jobs that completed in both runs. {remark}"
-    return Table(f"Change against {against(results)}", [_labels(rows), first, *others], remark)
+    if judged.to_numpy().any():
+        others += [
+            numbers("Jobs completed", -judged["dropped_jobs"], change),
+            numbers("GPU time completed", -judged["dropped_gpu_time"], change),
+        ]
+        remark = f"Changes in work completed are shares of what either run completes. {remark}"
+    kind = ""
+    if is_mixed(results):
+        kind = f", with times of {coverage(results, prefix + 'mean_jct')}"
+    title = f"Change against {against(results)}{kind}"
+    return Table(title, [_labels(rows), first, *others], remark)
+
+
+def _change(metric: str, rows: pd.DataFrame) -> Column:
+    title = METRICS[metric.removeprefix(CPU_ONLY)].title
+    return numbers(capital(title), rows[f"{metric}_change"], change)
+
+
+def _dropping(results: Results, rows: pd.DataFrame) -> str:
+    if not (labels := rows["label"][rows["name"].map(drops_work(results))].tolist()):
+        return ""
+    return (
+        "Times are flattered where work is dropped that another configuration completes: "
+        f"{first_few(labels)}."
+    )
 
 
 def band_table(results: Results, shown: Shown) -> Table:
@@ -98,22 +175,24 @@ def band_table(results: Results, shown: Shown) -> Table:
 
 
 def who_pays_table(results: Results, shown: Shown) -> Table:
-    rows = rows_of(results.summary, shown)
+    rows, prefix = rows_of(results.summary, shown), prefix_of(results.metric)
     columns = [
-        *details(*(_metric(it, rows[it]) for it in ("mean_slowdown", "p99_wait"))),
-        _metric("max_wait", rows["max_wait"]),
-        numbers("Jain's index", rows["jain"], number),
+        *details(*(_metric(it, rows[prefix + it]) for it in ("mean_slowdown", "p99_wait"))),
+        _metric("max_wait", rows[f"{prefix}max_wait"]),
+        numbers("Jain's index", rows[f"{prefix}jain"], number),
     ]
     if results.baseline:
         own = rows["name"] == rows["baseline"]
         columns = [
-            numbers("Jobs slower", rows["jobs_slower"].mask(own), share),
-            numbers("Users slower", rows["users_slower"].mask(own), share),
+            numbers("Jobs slower", rows[f"{prefix}jobs_slower"].mask(own), share),
+            numbers("Users slower", rows[f"{prefix}users_slower"].mask(own), share),
             *columns,
             texts("User who loses most", [_worst_hit(results, name) for name in rows["name"]]),
         ]
     remark = "Jain's index of the users' mean slowdowns is 1 when all users fare alike."
-    return Table("Who pays", [_labels(rows), *columns], remark)
+    if "dropped" in results.who_pays and results.who_pays["dropped"].any():
+        remark += " It leaves out dropped jobs, which count as slower and as their users' loss."
+    return Table(f"Who pays{_among(results)}", [_labels(rows), *columns], remark)
 
 
 def mean_wait_table(results: Results, shown: Shown, by: str) -> Table:
@@ -133,7 +212,7 @@ def mean_wait_table(results: Results, shown: Shown, by: str) -> Table:
         ),
     ]
     rest = f", the first {_MOST_GROUPS} of {len(order):,}" if len(order) > _MOST_GROUPS else ""
-    return Table(f"Mean wait by {by}{rest}", columns)
+    return Table(f"Mean wait by {by}{_among(results)}{rest}", columns)
 
 
 def who_pays_by_group(results: Results, shown: Shown) -> list[Table]:
@@ -149,7 +228,11 @@ def who_pays_by_group(results: Results, shown: Shown) -> list[Table]:
         "mean_jct_change": ("Change in JCT", change),
         "jobs_slower": ("Jobs slower", share),
     }
-    return _by_group(rows_of(results.who_pays, shown), columns, "Wait and JCT", "who_pays")
+    rows = rows_of(results.who_pays, shown)
+    if "dropped" in rows and rows["dropped"].any():
+        columns["dropped"] = ("Dropped", whole)
+        columns["dropped_gpu_seconds"] = ("Work dropped", lambda it: amount("gpu_seconds", it))
+    return _by_group(rows, columns, f"Wait and JCT{_among(results)}", "who_pays")
 
 
 def recorded_table(results: Results, shown: Shown) -> Table:
@@ -167,7 +250,7 @@ def recorded_table(results: Results, shown: Shown) -> Table:
     ]
     labels = texts("Configuration", [*names, *rows["label"]])
     jobs = numbers("Jobs", [*real["jobs"], *rows["jobs"]])
-    return Table("Recorded and simulated waits", [labels, jobs, *columns])
+    return Table(f"Recorded and simulated waits{_among(results)}", [labels, jobs, *columns])
 
 
 def recorded_by_group(results: Results, shown: Shown) -> list[Table]:
@@ -205,12 +288,18 @@ def ledger_table(results: Results, shown: Shown) -> Table:
 def sizing_tables(results: Results, sizing: Sizing) -> list[Table]:
     """The sizes that were measured, and then the answers."""
 
+    summary, others = results.summary.set_index("name"), []
+    if many_without_gpus(results):
+        others = [counterpart(it) for it in sizing.limits if METRICS[it].paired]
+        others = [it for it in others if it not in sizing.limits]
+
     def lead(rows: pd.DataFrame) -> list[Column]:
         return [
             texts("Configuration", rows["series"]),
             numbers(capital(sizing.unit), rows["size"]),
             *([] if sizing.unit == "GPUs" else [numbers("GPUs", rows["gpus"])]),
             *(_metric(metric, rows[metric]) for metric in sizing.limits),
+            *(_metric(metric, rows["name"].map(summary[metric])) for metric in others),
             numbers("Not done", rows["not_done"]),
         ]
 
@@ -223,11 +312,17 @@ def sizing_tables(results: Results, sizing: Sizing) -> list[Table]:
     ]
     repeats = answers["name"].map(results.repeats["name"].value_counts())
     met = [tallies("Met in", answers["met"], repeats)] if "met" in answers else []
+    if "dropped_in" in answers and answers["dropped_in"].any():
+        met.append(tallies("Lost jobs in", answers["dropped_in"], repeats))
     unmet = "A row without a size has none that is enough." if answers["size"].hasnans else ""
+    found = answers[answers["name"] != ""].rename(columns={"series": "label"})
+    remarks = [unmet, _dropping(results, found)]
+    if any(coverage(results, metric) == "GPU jobs" for metric in sizing.limits):
+        remarks.append("Times cover only the GPU jobs, unless they are marked CPU-only.")
     title = f"Fewest {sizing.unit} that meet {' and '.join(sizing.targets)}"
     return [
         Table("Sizes measured", [*lead(curve), *verdicts], folded=True),
-        Table(title, [*lead(answers), *met], unmet),
+        Table(title, [*lead(answers), *met], " ".join(filter(None, remarks))),
     ]
 
 
@@ -255,8 +350,14 @@ def _by_group(rows: pd.DataFrame, columns: GroupColumns, subject: str, file: str
 def _worst_hit(results: Results, name: str) -> str:
     groups = results.who_pays
     users = groups[(groups["name"] == name) & (groups["by"] == "user")]
-    losers = users[users["wait_difference"] > 0].nlargest(1, "wait_difference")
-    return MISSING if losers.empty or len(users) == 1 else str(losers["group"].iloc[0])
+    losers = worst_hit(users)
+    return MISSING if not losers or len(users) == 1 else losers[0]
+
+
+def _among(results: Results) -> str:
+    """Which jobs the tables by group cover, where the trace has two kinds."""
+    kind = coverage(results, prefix_of(results.metric) + "mean_wait")
+    return f" among {kind}" if kind else ""
 
 
 def _left_off(results: Results, shown: Shown) -> str:

@@ -12,6 +12,8 @@ from simcluster.report import study_tables
 from simcluster.report.format import WIDTH, capital, duration, number, sentence, share
 from simcluster.report.selection import as_given, featured
 from simcluster.report.tables import Table, as_text, in_one_unit, numbers, texts
+from simcluster.scheduling.policies import preempts
+from simcluster.study.grid import PREEMPTION
 from simcluster.study.results import Results
 
 _MOST_ROWS = 60
@@ -45,9 +47,9 @@ def _study_tables(results: Results, groupings: Sequence[str]) -> Iterator[Table]
     if results.sizing:
         yield from study_tables.sizing_tables(results, results.sizing)
     else:
-        yield study_tables.summary_table(results, shown)
+        yield from study_tables.summary_tables(results, shown)
         if results.baseline:
-            yield study_tables.changes_table(results, shown)
+            yield from study_tables.changes_tables(results, shown)
             yield study_tables.who_pays_table(results, shown)
         elif "repeats" in results.summary:
             yield study_tables.band_table(results, shown)
@@ -74,10 +76,13 @@ def _assumptions(sentences: Sequence[str]) -> list[str]:
 def _run_heading(run: Run) -> str:
     summary, settings = run.summary, run.settings
     policy = label(settings.policy) + (" (oracle)" if summary["oracle"] else "")
+    preemption = f", {PREEMPTION}" if preempts(settings) else ""
     outcomes = [f"{summary[outcome]:,} {outcome.replace('_', ' ')}" for outcome in OUTCOMES]
     return "\n".join(
         [
-            sentence(f"{policy} on {settings.cluster}, {label(settings.dispatch)} dispatch"),
+            sentence(
+                f"{policy} on {settings.cluster}, {label(settings.dispatch)} dispatch{preemption}"
+            ),
             sentence(f"{counted(summary['jobs'], 'job')}: {', '.join(outcomes)}"),
         ]
     )

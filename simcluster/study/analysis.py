@@ -10,6 +10,7 @@ import pandas as pd
 
 from simcluster.core.errors import counted
 from simcluster.engine.run import Run
+from simcluster.scheduling.policies import preempts
 from simcluster.study import comparison
 from simcluster.study.dropped import Shortfall, judge, shortfall
 from simcluster.study.grid import (
@@ -86,7 +87,11 @@ def _gather(
 ) -> Analysis:
     named = [(it.configuration, it.summary["oracle"]) for it in found]
     long = unique_labels(full_label(it, grid.axes, oracle) for it, oracle in named)
-    short = unique_labels(short_label(it.text, grid.axes, oracle) for it, oracle in named)
+    all_preempt = all(preempts(it.settings) for it, _ in named)  # then the context says so
+    short = unique_labels(
+        short_label(it.text, grid.axes, oracle, preempts(it.settings) and not all_preempt)
+        for it, oracle in named
+    )
     tables = {"summary": _summary(found, long, grid.axes)}
     for name in ("repeats", "who_pays", "recorded"):
         filled = [it for it in found if len(it.tables[name])] or found[:1]  # which has the columns
@@ -96,7 +101,7 @@ def _gather(
     warnings += _concentration(found, short) + _study_warnings(found, grid, options)
     facts = {
         "axes": grid.axes,
-        "context": shared_settings(baseline, grid.axes),
+        "context": shared_settings(baseline, grid.axes, all_preempt),
         "baseline": baseline.name if any(it.baseline is baseline for it in found) else None,
         "metric": options.metric,
         "shake": options.shake,

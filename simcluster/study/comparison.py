@@ -82,6 +82,16 @@ def tally(
     return counts
 
 
+def barred_side(shortfall: Shortfall, verdict: str | None) -> str:
+    """What to say in place of a verdict that dropped work forestalls; else nothing.
+
+    That is no close call, and an old folder's verdict may even favour the side that drops it.
+    """
+    if shortfall.drops and verdict != WORSE:
+        return "drops work"
+    return "baseline drops work" if shortfall.other_drops and verdict != BETTER else ""
+
+
 def paired_shares(own: JobTimes, baseline: JobTimes, users: np.ndarray) -> dict[str, Any]:
     """How many jobs the changes cover, and the shares of jobs and users that moved.
 

@@ -41,10 +41,10 @@ class Shortfall(NamedTuple):
         """What follows "completes", as in `5.0% fewer jobs and 80.0% less GPU time`."""
         jobs, noun = self.dropped_jobs, "jobs"
         if abs(jobs) <= MOST_DROPPED < abs(self.shed):
-            jobs, noun = self.shed, "of the measured jobs"
+            jobs, noun = self.shed, "measured jobs"
         parts = [(jobs, "fewer", noun), (self.dropped_gpu_time, "less", "GPU time")]
         return " and ".join(
-            f"{_percent(abs(share))} {less if share > 0 else 'more'} {what}"
+            f"{_percent(abs(share))} {less if share > 0 else 'more of the'} {what}"
             for share, less, what in parts
             if share
         )
@@ -73,6 +73,15 @@ def shortfall(own: JobTimes, other: JobTimes, metric: str = "mean_jct") -> Short
         round(float((net[either] * gpu_time).sum() / (gpu_time.sum() or 1)), 12) + 0.0,
         float(net[covered].sum() / max(1, covered.sum())),
     )
+
+
+def lost_to_size(own: JobTimes, other: JobTimes) -> int:
+    """The jobs that a size gives up against another. It meets a target only if there are none."""
+    fewer_completed = other.summary["completed"] - own.summary["completed"]
+    more_infeasible = own.summary["infeasible"] - other.summary["infeasible"]
+    if (lost := max(fewer_completed, more_infeasible)) > 0:
+        return int(lost)
+    return int(dropped(own, other).sum()) if shortfall(own, other).drops else 0
 
 
 # Gives two configurations' unshaken replays by their names, with the jobs in the first one's order.

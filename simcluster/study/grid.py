@@ -18,6 +18,7 @@ from simcluster.core import plugins
 from simcluster.core.errors import InputError, unknown
 from simcluster.core.options import flag
 from simcluster.core.settings import ReplayOptions, Settings
+from simcluster.scheduling.policies import preempts
 
 MAX_CONFIGURATIONS = 10_000
 MAX_REPLAYS = 1_000_000
@@ -177,14 +178,18 @@ def _plain(value: Any) -> Any:
 # A value of these says by itself which setting it belongs to.
 _EVIDENT = ("cluster", "policy", "dispatch", "size")
 _NAMED = 3
+PREEMPTION = "with preemption"
 
 
 def full_label(configuration: Configuration, axes: Sequence[str], oracle: bool = False) -> str:
-    """The policy, the dispatch, and whatever else varies."""
-    return short_label(configuration.text, ["policy", "dispatch", *axes], oracle)
+    """The policy, the dispatch, whatever else varies, and preemption if it is on."""
+    shown = ["policy", "dispatch", *axes]
+    return short_label(configuration.text, shown, oracle, preempts(configuration.settings))
 
 
-def short_label(text: Callable[[str], str], axes: Sequence[str], oracle: bool = False) -> str:
+def short_label(
+    text: Callable[[str], str], axes: Sequence[str], oracle: bool = False, preemption: bool = False
+) -> str:
     """Only what varies, or the policy if nothing does. `text` gives the value on an axis."""
     shown = sorted(dict.fromkeys(axes or ["policy"]), key=lambda axis: axis != "policy")
     words = [
@@ -195,15 +200,18 @@ def short_label(text: Callable[[str], str], axes: Sequence[str], oracle: bool = 
     ]
     if oracle:
         words[0] += " (oracle)"
+    if preemption and "preempt=true" not in words:
+        words.append(PREEMPTION)
     return ", ".join(words)
 
 
-def shared_settings(configuration: Configuration, axes: Sequence[str]) -> str:
+def shared_settings(configuration: Configuration, axes: Sequence[str], preemption: bool) -> str:
     """What a short label leaves unsaid."""
     shared = {
         "cluster": "" if "size" in axes else configuration.text("cluster"),
         "policy": f"{configuration.text('policy')} policy" if axes else "",
         "dispatch": f"{configuration.text('dispatch')} dispatch",
+        "preemption": PREEMPTION if preemption else "",
     }
     return ", ".join(text for axis, text in shared.items() if text and axis not in axes)
 

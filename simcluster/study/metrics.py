@@ -57,6 +57,16 @@ METRICS = {
 }
 
 
+def counterpart(metric: str) -> str:
+    """The same metric of the other kind of job."""
+    return metric.removeprefix(CPU_ONLY) if METRICS[metric].cpu_only else CPU_ONLY + metric
+
+
+def prefix_of(metric: str) -> str:
+    """What leads the summary's columns, such as `paired`, for the jobs that a metric covers."""
+    return CPU_ONLY if METRICS[metric].cpu_only else ""
+
+
 def flatten(summary: dict[str, Any]) -> dict[str, Any]:
     """A run's summary as one row: `ledger_useful` for `summary["ledger"]["useful"]`."""
     row: dict[str, Any] = {}

@@ -24,8 +24,8 @@ class ConfigurationSummary:
     """Its key in every table, and its folder under runs/."""
 
     label: str
-    """For people, and unique. It names the dispatch and marks an oracle:
-    `sjf (oracle), greedy, 18x8`."""
+    """For people, and unique. It names the dispatch, and marks an oracle and preemption:
+    `sjf (oracle), greedy, 18x8, with preemption`."""
 
     short_label: str
     """Only what varies, for use beside `Results.context`: `sjf (oracle), 18x8`. Also unique."""
@@ -85,7 +85,8 @@ class Sizing:
     """A row per series: series (a label), policy, size (the fewest that meet the targets), gpus,
     name (of that configuration), steady (False if a larger size was seen to miss), not_done (jobs
     that did not complete), the targets' metrics, and with repeats `met` (in how many of them the
-    targets held). Where no size is enough, the numbers are NaN and the name is empty."""
+    targets held with no job lost) and `dropped_in` (in how many jobs were lost to that size).
+    Where no size is enough, the numbers are NaN and the name is empty."""
 
     curve: pd.DataFrame
     """A row per measured size, by series and then size: series, policy, size, gpus, name,
@@ -100,15 +101,21 @@ class Runs(Mapping[str, Run]):
         self, configurations: tuple[ConfigurationSummary, ...], read: Callable[[str], Run]
     ):
         self._names = [configuration.name for configuration in configurations]
-        plain = unique_labels(
-            short_label(configuration.text, list(configuration.values))
-            for configuration in configurations
-        )
+        # Labels also work without their marks for preemption and for an oracle.
+        forms = [
+            unique_labels(
+                short_label(it.text, [*lead, *it.values], marked and it.summary["oracle"])
+                for it in configurations
+            )
+            for marked in (False, True)
+            for lead in ((), ("policy", "dispatch"))
+        ]
+        forms += [
+            [getattr(it, form) for it in configurations]
+            for form in ("short_label", "label", "name")
+        ]
         self._aliases = {
-            alias: it.name
-            # In reverse, so that the first of two alike wins.
-            for it, unmarked in reversed(list(zip(configurations, plain, strict=True)))
-            for alias in (unmarked, it.short_label, it.label, it.name)
+            alias: name for form in forms for alias, name in zip(form, self._names, strict=True)
         }
         self._read = read
 
@@ -142,8 +149,11 @@ class Results:
     - jain: Jain's index of the users' mean slowdowns.
     - With a baseline: baseline, paired (measured jobs that completed in both), left_out (in only
       one), METRIC_change, and the shares jobs_slower, jobs_faster and users_slower.
+    - drops_work: it completes too little to count as the best. With a baseline, dropped_jobs,
+      dropped_gpu_time and shed are the shares by which it completes less than that.
     - With repeats: METRIC_low and METRIC_high; with a baseline too, METRIC_change_low,
-      METRIC_change_high, and better and worse out of repeats. From 50 repeats on, verdict.
+      METRIC_change_high, and better and worse out of repeats, with dropped_in and
+      baseline_dropped_in for those that a side could not win. From 50 repeats on, verdict.
 
     METRIC is any of `study.metrics.METRICS`."""
 
@@ -156,7 +166,8 @@ class Results:
     """The settings that vary, slowest first. In a sizing, the last is `size`."""
 
     context: str
-    """What all configurations share, of cluster, policy and dispatch: `22x8, greedy dispatch`."""
+    """What all configurations share, of cluster, policy, dispatch and preemption:
+    `22x8, greedy dispatch`."""
 
     baseline: str | None
     """The baseline's name. None if there is one configuration, or if the baseline failed."""
@@ -169,14 +180,14 @@ class Results:
 
     repeats: pd.DataFrame
     """A row per configuration and repeat, empty without repeats: name, repeat (from 1), each
-    METRIC, and with a baseline each METRIC_change."""
+    METRIC, and with a baseline each METRIC_change, dropped_jobs, dropped_gpu_time and shed."""
 
     who_pays: pd.DataFrame
     """A row per configuration and group, in display order: name, by (`user`, `size`, `runtime`,
     `partition`, or a column named with --by), group (text), jobs (measured), unfinished,
     mean_wait, p95_wait, max_wait, mean_jct, wait_share. With a baseline, over the group's jobs
-    that completed in both: wait_difference (seconds a job), mean_wait_change, mean_jct_change,
-    jobs_slower."""
+    that completed in both: wait_difference (seconds a job), mean_wait_change, mean_jct_change.
+    Jobs that only the baseline completes are in dropped, dropped_gpu_seconds and jobs_slower."""
 
     recorded: pd.DataFrame
     """Simulated against recorded waits, empty if the trace has none. A row per configuration and

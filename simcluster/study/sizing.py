@@ -12,7 +12,9 @@ import pandas as pd
 from simcluster.cluster.hosts import MAX_NODES
 from simcluster.core.errors import InputError, counted
 from simcluster.study.analysis import Analysis, analyse
+from simcluster.study.dropped import lost_to_size
 from simcluster.study.grid import Configuration, Grid, full_label, unique_labels
+from simcluster.study.metrics import flatten
 from simcluster.study.options import SizeOptions
 from simcluster.study.replays import Replays
 from simcluster.study.request import Request, command
@@ -68,6 +70,8 @@ class Series:
         self.summaries: dict[int, dict[str, Any]] = {}
         self.unbuildable: dict[int, str] = {}
         self.failed = False
+        self._shaken = [self.given]  # the sizes that a repeat of the answer is held against
+        self._lost: dict[tuple[int, int, int], int] = {}  # by size, other size and repeat
         self._search = search(self.given, 0 if len(self._cluster.nodes) > 1 else 1, self.most)
         self._wanted = next(self._search)
         self._probed = False
@@ -107,16 +111,42 @@ class Series:
 
     def unfinished(self, size: int) -> int:
         """The jobs lost to this size, against the better of the given size and the vast one."""
-        own = self.summaries[size]
-        others = [self.summaries[it] for it in (self.given, self.most) if it in self.summaries]
-        fewer_completed = max(it["completed"] for it in others) - own["completed"]
-        more_infeasible = own["infeasible"] - min(it["infeasible"] for it in others)
-        return int(max(0, fewer_completed, more_infeasible))
+        others = [it for it in (self.given, self.most) if it in self.summaries]
+        return max(self._lost_against(size, other, 0) for other in others)
+
+    def replay_repeats(self, repeats: int) -> None:
+        """Shake the vast size too, if only that can tell whether the answer's repeats lose jobs."""
+        if (answer := self.answer) is None:
+            return
+        own, rounds = self.configurations[answer], range(1, repeats + 1)
+        shaken = (self._replays.times(own, it) for it in rounds if self._replays.has(own, it))
+        if all(it.completed.all() for it in shaken):
+            return
+        if vast := self._configuration(self.most):
+            self._replays.complete([vast], repeats)
+            self._shaken.append(self.most)
+
+    def loses_jobs(self, size: int, repeat: int) -> bool:
+        """Whether that repeat would not count for the size, by the rule of `unfinished`."""
+        return any(
+            self._lost_against(size, other, repeat)
+            for other in self._shaken
+            if self._replays.has(self.configurations[other], repeat)
+        )
+
+    def _lost_against(self, size: int, other: int, repeat: int) -> int:
+        if not repeat and not self.not_done(size):
+            return 0
+        if (key := (size, other, repeat)) not in self._lost:
+            pair = (self._replays.times(self.configurations[it], repeat) for it in (size, other))
+            self._lost[key] = lost_to_size(*pair)
+        return self._lost[key]
 
     def meets(self, size: int) -> bool:
         if size not in self.summaries or self.unfinished(size):
             return False
-        return all(target.holds(self.summaries[size][target.metric]) for target in self._targets)
+        metrics = flatten(self.summaries[size])
+        return all(target.holds(metrics[target.metric]) for target in self._targets)
 
     @property
     def answer(self) -> int | None:
@@ -197,6 +227,8 @@ class Sizer:
         if not any(series.summaries for series in every):
             return grid, None
         replays.complete(configurations, request.options.repeats)
+        for series in every:
+            series.replay_repeats(request.options.repeats)
         first = every[
             request.grid.configurations.index(request.grid.find(request.options.baseline))
         ]
@@ -219,10 +251,15 @@ class Sizer:
             for name, it in named.items()
             for text in _sizing_warnings(name, it, str(sizing["unit"]))
         ]
+        tables = self._tables(named, analysis)
+        own += [
+            f"Under {it['series']}, the answer loses jobs in {counted(int(lost), 'repeat')}, "
+            "which do not count as meeting the target."
+            for it in tables["answers"].to_dict("records")
+            if (lost := it.get("dropped_in", 0)) > 0
+        ]
         facts = {"sizing": sizing, "warnings": own + analysis.facts["warnings"]}
-        return grid, Analysis(
-            analysis.tables | self._tables(named, analysis), analysis.facts | facts
-        )
+        return grid, Analysis(analysis.tables | tables, analysis.facts | facts)
 
     def _tables(self, named: dict[str, Series], analysis: Analysis) -> dict[str, pd.DataFrame]:
         summary, repeats = analysis.tables["summary"].set_index("name"), analysis.tables["repeats"]
@@ -244,7 +281,7 @@ class Sizer:
                 if size == series.answer:
                     answer |= row | {"steady": not series.misses_above}
                     answer |= {metric: summary.at[name, metric] for metric in self._metrics}
-                    answer |= self._met(repeats[repeats["name"] == name])
+                    answer |= self._met(series, size, repeats[repeats["name"] == name])
             answers.append(answer)
         lead_only = ["series", "policy", "size", "gpus", "name"]
         return {
@@ -252,11 +289,12 @@ class Sizer:
             for name, rows in (("answers", answers), ("curve", curve))
         }
 
-    def _met(self, repeats: pd.DataFrame) -> dict[str, int]:
+    def _met(self, series: Series, size: int, repeats: pd.DataFrame) -> dict[str, int]:
         if repeats.empty:
             return {}
         held = [repeats[target.metric].map(target.holds) for target in self._targets]
-        return {"met": int(np.all(held, axis=0).sum())}
+        loses = np.array([series.loses_jobs(size, repeat) for repeat in repeats["repeat"]])
+        return {"met": int((np.all(held, axis=0) & ~loses).sum()), "dropped_in": int(loses.sum())}
 
 
 def _sizing_warnings(label: str, series: Series, unit: str) -> list[str]:

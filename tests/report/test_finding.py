@@ -39,7 +39,7 @@ def test_a_cluster_does_not_look_faster_for_dropping_a_job():
     headline, details = told(jobs(("a", 0, 10, 1), ("a", 0, 90, 2)), cluster=["pool:4", "pool:1"])
     assert headline == (
         "Against “pool:4”, “pool:1” leaves mean JCT unchanged for the jobs that both complete, "
-        "but completes 50.0% fewer."
+        "but completes 50.0% fewer jobs and 94.7% less GPU time."
     )
     assert "1 job completed in only one of the two." in details
 
@@ -57,6 +57,25 @@ def test_a_sizing_says_what_a_policy_is_worth():
         "To meet max_wait<=110, it takes 1 GPU under “sjf (oracle), greedy”, "
         "against 2 GPUs under “fifo, greedy”."
     )
+    assert details[0] == "That choice is worth 1 GPU."
+
+
+def test_a_sizing_over_seeds_gives_a_range_and_calls_no_seed_a_choice():
+    options = {"cluster": "pool:16", "sample": 30, "seed": [1, 2, 3], "target": "mean_wait<=1m"}
+    results = size(busy_trace(), **options)
+    sizes = results.sizing.answers["size"]
+    headline, details = finding(results)
+    assert sizes.min() < sizes.max()
+    assert headline.endswith(
+        f"{sizes.min()} to {sizes.max()} GPUs under “fifo, greedy”, over 3 seeds."
+    )
+    assert not any("worth" in it for it in details)
+
+
+def test_a_choice_is_valued_seed_by_seed():
+    options = {"policy": ["fifo", "sjf"], "seed": [1, 2], "target": "max_wait<=110"}
+    headline, details = finding(size(three_jobs(), cluster="pool:2", **options))
+    assert headline.endswith("against 2 GPUs under “fifo, greedy”, over 2 seeds.")
     assert details[0] == "That choice is worth 1 GPU."
 
 

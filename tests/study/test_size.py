@@ -113,8 +113,8 @@ def test_a_failing_policy_ends_its_own_search_only(tmp_path):
     ("options", "message"),
     [
         ({}, "--target is required"),
-        ({"target": "p95_wait"}, "FIGURE<=LIMIT"),
-        ({"target": "p95_wait>=1h"}, "FIGURE<=LIMIT"),
+        ({"target": "p95_wait"}, "METRIC<=LIMIT"),
+        ({"target": "p95_wait>=1h"}, "METRIC<=LIMIT"),
         ({"target": "p95wait<=1h"}, "Did you mean p95_wait"),
         ({"target": "p95_wait<=soon"}, "not a duration"),
         ({"target": "mean_slowdown<=nan"}, "not a number"),
