@@ -53,7 +53,7 @@ def show_study(request: "Request", method: "Method", figures: bool, json: bool) 
 
     # What a user's policy prints must not land among the results.
     with progress_bar("replays") as on_progress, redirect_stdout(sys.stderr):
-        listener = StudyListener(on_progress, print_note, draw if figures else None)
+        listener = StudyListener(on_progress, print_note, page_writer(request, figures))
         results = run_study(request, listener, method)
     shown = results.warnings if json else results.warnings[:_MAX_WARNINGS]
     print_warnings(shown)
@@ -69,6 +69,15 @@ def show_study(request: "Request", method: "Method", figures: bool, json: bool) 
         return 0
     print_error(describe_failures(results.failures))
     return _BAD_INPUT if all(failure.bad_input for failure in results.failures) else _CRASH
+
+
+def page_writer(request: "Request", figures: bool) -> Callable[["Results", Path], None] | None:
+    """What draws the saved results, if anything. A page in the way is refused before any replay."""
+    from simcluster.study.folder import check_page
+
+    if figures and request.options.out:
+        check_page(Path(request.options.out).expanduser())
+    return draw if figures else None
 
 
 def draw(results: "Results", folder: Path) -> None:
@@ -116,10 +125,11 @@ def run(
     if figures and "out" not in given:
         raise InputError("--figures needs --out, the folder to write them to.")
 
+    request = Request.of("run", trace, given)
     # What a user's policy prints must not land among the results.
     with progress_bar("jobs") as on_progress, redirect_stdout(sys.stderr):
-        listener = StudyListener(on_progress, print_note, draw if figures else None)
-        result = run_single(Request.of("run", trace, given), listener)
+        listener = StudyListener(on_progress, print_note, page_writer(request, figures))
+        result = run_single(request, listener)
     print_warnings(result.summary["warnings"])
     if json:
         print_json(result.summary)

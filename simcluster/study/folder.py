@@ -1,8 +1,11 @@
 """A result folder: its manifest, who may write to it, and which of its files are ours."""
 
+import gzip
+import hashlib
 import os
 import re
 import tempfile
+import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -81,6 +84,12 @@ STUDY_TABLES = ("summary", "repeats", "who_pays", "recorded")
 SIZE_TABLES = ("answers", "curve")
 _LOCK = ".simcluster.lock"
 _DRAWN = ".simcluster-figures"  # lists the files in figures/ that we made
+# How every page of ours has begun, since the first release.
+_OUR_PAGE = re.compile(
+    rb'<!DOCTYPE html>\s+<html lang="en">\s+<head>\s+(<(meta|link) [^>]*>\s+)+'
+    rb"<title>[^<]* \xc2\xb7 simcluster</title>"
+)
+_PAGE_HEAD_BYTES = 1 << 20
 _OTHER_TRACE = re.compile(rf"{TRACES}/[0-9a-f]{{16}}\.csv\.gz")
 
 
@@ -93,10 +102,25 @@ def trace_files(hashes: Iterable[str]) -> dict[str, str]:
 
 
 def write_traces(folder: Path, files: dict[str, str], frame: Callable[[str], pd.DataFrame]) -> None:
-    """Write those of the `trace_files` that `clear` did not keep."""
+    """Write those of the `trace_files` that `clear` did not keep, or that are damaged."""
     for sha256, name in files.items():
-        if not (folder / name).exists():
+        if not holds_trace(folder / name, sha256):
             write_csv(frame(sha256), folder / name)
+
+
+def holds_trace(path: Path, sha256: str) -> bool:
+    try:
+        with gzip.open(path) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == sha256
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
+def write_tables(folder: Path, tables: dict[str, pd.DataFrame]) -> dict[str, int]:
+    """Write a study's tables. Returns each file's size, by which `load` knows that it is whole."""
+    for name, table in tables.items():
+        write_csv(table, folder / f"{name}.csv")
+    return {f"{name}.csv": (folder / f"{name}.csv").stat().st_size for name in tables}
 
 
 def relative(path: Path, folder: Path) -> str:
@@ -152,7 +176,8 @@ def clear(folder: Path, keep_traces: dict[str, str]) -> None:
         for sha256, name in old.get("traces", {}).items()
         if keep_traces.get(sha256) != name and (name == TRACE or _OTHER_TRACE.fullmatch(name))
     ]
-    remove(folder / name for name in (*_results(old["kind"]), *traces))
+    page = [PAGE] if _is_our_page(folder / PAGE) else []
+    remove(folder / name for name in (*page, *_results(old["kind"]), *traces))
     remove([*drawn, folder / _DRAWN, folder / FIGURES_FOLDER, folder / TRACES])
 
 
@@ -165,6 +190,21 @@ def remove_runs(folder: Path, keep: Collection[str]) -> None:
     remove([folder / RUNS])
 
 
+def check_page(folder: Path) -> None:
+    """Refuse a folder whose report.html is someone else's."""
+    if os.path.lexists(page := folder / PAGE) and not _is_our_page(page):
+        raise _in_the_way(page)
+
+
+def _is_our_page(path: Path) -> bool:
+    """By its content, since a folder's manifest does not say whether a page was made."""
+    try:
+        with path.open("rb") as file:
+            return _OUR_PAGE.match(file.read(_PAGE_HEAD_BYTES)) is not None
+    except OSError:
+        return False
+
+
 @contextmanager
 def drawing(folder: Path) -> Iterator[None]:
     """Note which files in figures/ are written meanwhile, so that `clear` can tell them apart."""
@@ -172,6 +212,7 @@ def drawing(folder: Path) -> Iterator[None]:
     def state() -> set[tuple[str, int]]:
         return {(it.name, it.stat().st_mtime_ns) for it in folder.glob(f"{FIGURES_FOLDER}/*")}
 
+    check_page(folder)
     before = state()
     try:
         yield
@@ -187,7 +228,14 @@ def _drawn(folder: Path) -> list[str]:
 
 def _results(kind: str) -> list[str]:
     tables = [*STUDY_TABLES, *(SIZE_TABLES if kind == "size" else ())]
-    return [PAGE, *(RUN_FILES if kind == "run" else [f"{name}.csv" for name in tables])]
+    return list(RUN_FILES) if kind == "run" else [f"{name}.csv" for name in tables]
+
+
+def _in_the_way(path: Path) -> InputError:
+    return InputError(
+        f"{path} is in the way, and simcluster did not write it, so not even "
+        "--force replaces it. Move it, or choose another --out."
+    )
 
 
 def _refuse_others(
@@ -196,10 +244,7 @@ def _refuse_others(
     present, old = _visible(folder), find_manifest(folder)
     ours = {MANIFEST, TRACE, *_results(old["kind"])} if old else set()
     if clashes := sorted({MANIFEST, TRACE, *_results(kind)}.intersection(present) - ours):
-        raise InputError(
-            f"{folder / clashes[0]} is in the way, and simcluster did not write it, so not even "
-            "--force replaces it. Move it, or choose another --out."
-        )
+        raise _in_the_way(folder / clashes[0])
     if force or not present or (old and old["kind"] == kind and continues(old)):
         return
     if old and not old.get("finished") and not any(folder.glob(f"{RUNS}/*/{MANIFEST}")):

@@ -9,9 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from simcluster.files.write import remove, write_chunks
+from simcluster.study.dask_workers import DaskWorkers
 from simcluster.study.folder import MANIFEST, RUN_FILES, RUNS
 from simcluster.study.grid import Configuration
 from simcluster.study.inputs import InputCache, TraceFacts, Traces
+from simcluster.study.local_workers import LocalWorkers, default_workers
 from simcluster.study.request import Request
 from simcluster.study.results import Results
 from simcluster.study.saved_run import (
@@ -22,7 +24,7 @@ from simcluster.study.saved_run import (
     times_file,
 )
 from simcluster.study.task import Task, TaskResult
-from simcluster.study.workers import DaskWorkers, Executor, InProcess, LocalWorkers, default_workers
+from simcluster.study.workers import Executor, InProcess
 
 
 def _ignore(*_: object) -> None:

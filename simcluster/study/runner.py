@@ -13,7 +13,7 @@ import pandas as pd
 from simcluster.core.errors import InputError, counted
 from simcluster.engine.run import Run
 from simcluster.engine.simulation import Simulation
-from simcluster.files.write import types_of, write_chunks, write_csv
+from simcluster.files.write import types_of, write_chunks
 from simcluster.study.analysis import Analysis, analyse
 from simcluster.study.folder import (
     Manifest,
@@ -25,6 +25,7 @@ from simcluster.study.folder import (
     remove_runs,
     trace_files,
     write_manifest,
+    write_tables,
     write_traces,
 )
 from simcluster.study.grid import (
@@ -82,12 +83,12 @@ def run_study(request: Request, listener: StudyListener, method: Method = whole_
             raise InputError(describe_failures(failures))
         if options.force:
             remove_runs(folder, {configuration.name for configuration in grid.configurations})
-        for name, table in analysis.tables.items():
-            write_csv(table, folder / f"{name}.csv")
+        sizes = write_tables(folder, analysis.tables)
         closing = {
             "finished": True,
             "warnings": [*request.warnings, *analysis.facts["warnings"]],
             "tables": {name: types_of(table) for name, table in analysis.tables.items()},
+            "bytes": sizes,
             "failures": [asdict(failure) for failure in failures],
         }
         write_manifest(folder, manifest | analysis.facts | closing)

@@ -13,11 +13,13 @@ from simcluster.core.settings import TraceOptions
 from simcluster.engine.run import Run
 from simcluster.files.write import read_csv, read_json, reading
 from simcluster.study.analysis import analyse_run
+from simcluster.study.cut_short import check_files, check_unsized_tables
 from simcluster.study.folder import (
     RUNS,
     SIZE_TABLES,
     STUDY_TABLES,
     SUMMARY,
+    TRACE,
     Manifest,
     find_manifest,
     heading,
@@ -37,6 +39,7 @@ def load(folder: str | PathLike[str]) -> Results:
     folder = Path(folder).expanduser()
     with reading(folder):
         manifest = read_manifest(folder)
+        check_files(folder, manifest)
         if manifest["kind"] == "run":
             return _load_run(folder.resolve(), manifest)
         reader = _Reader(folder.resolve(), manifest)
@@ -48,10 +51,15 @@ def load(folder: str | PathLike[str]) -> Results:
         if tables["summary"]["name"].tolist() != list(places):
             raise ValueError("summary.csv no longer has the configurations in their order")
         runs = {name: read_manifest(place) for name, place in places.items()}
+        for name, place in places.items():
+            check_files(place, runs[name])
         summaries = {name: read_json(place / SUMMARY) for name, place in places.items()}
-        return _results(
+        results = _results(
             manifest, tables, runs, summaries, lambda it: reader.run(places[it], runs[it]["key"])
         )
+        if "bytes" not in manifest:
+            check_unsized_tables(results, manifest, folder / TRACE)
+        return results
 
 
 def results_of(run: Run, manifest: Manifest | None = None) -> Results:
@@ -104,6 +112,10 @@ def _load_run(folder: Path, manifest: Manifest) -> Results:
         if (study := find_manifest(root)) is None:
             raise InputError(f"{folder} is part of a study. Put it back in that study's runs/.")
         manifest = manifest | {name: study[name] for name in ("traces", "command", "trace_name")}
+        own = {
+            key: name for key, name in study["traces"].items() if key == manifest["trace_sha256"]
+        }
+        check_files(root, {"traces": own})
     return results_of(_Reader(root, manifest).run(folder, manifest["key"]), manifest)
 
 

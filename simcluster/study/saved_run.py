@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -167,7 +167,11 @@ def times_file(repeat: int) -> str:
 def saved_key(path: Path) -> str | None:
     """The key of the times in a file, or None if it is absent or damaged."""
     try:
-        with path.open("rb") as stream, np.load(stream) as file:
+        with ZipFile(path) as archive:
+            if archive.testzip() is not None:
+                return None
+        JobTimes.read(path)
+        with np.load(path) as file:
             return str(file["key"])
-    except (OSError, EOFError, ValueError, KeyError, BadZipFile):
+    except Exception:  # zipfile, zlib and numpy each have errors of their own for a wrong byte
         return None

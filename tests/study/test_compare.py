@@ -171,7 +171,7 @@ def test_the_scratch_folder_lasts_as_long_as_the_runs(tmp_path, monkeypatch):
         ({"metric": "mean_jtc"}, "Did you mean mean_jct"),
         ({"by": "usr"}, "--by: .*Did you mean user"),
         ({"repeats": -1}, "--repeats"),
-        ({"workers": 2, "dask": "tcp://127.0.0.1:1"}, "cannot go with --dask"),
+        ({"workers": 2, "dask": "none://"}, "cannot go with --dask"),
         ({"seed": range(200), "window": range(1, 101)}, "20,000 configurations.*10,000"),
         ({"seed": range(200), "repeats": 10_000}, "replays, and the limit is 1,000,000"),
     ],

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from simcluster.cli.main import execute
 from simcluster.core.errors import InputError
 from simcluster.study.api import compare
 from simcluster.study.folder import drawing
@@ -10,7 +11,17 @@ from simcluster.study.replays import StudyListener
 from simcluster.study.request import Request
 from simcluster.study.runner import run_single
 from simcluster.study.saved import load
-from tests.study.helpers import finished_runs, three_jobs
+from tests.study.helpers import finished_runs, save, three_jobs
+
+RELEASED_PAGE = """<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:">
+<link rel="icon" href="data:,">
+<title>jobs.csv · simcluster</title>
+"""
 
 
 def study(out, policy=("fifo", "sjf"), **options):
@@ -90,11 +101,37 @@ def test_stale_figures_go_and_the_users_own_stay(tmp_path):
         (tmp_path / name).write_text("mine")
     with drawing(tmp_path):
         (tmp_path / "figures/cdf.png").write_text("ours")
-        (tmp_path / "report.html").write_text("ours")
+        (tmp_path / "report.html").write_text(RELEASED_PAGE, encoding="utf-8")
     study(tmp_path)
     assert {"figures/cdf.png", "report.html"} <= contents(tmp_path).keys()
     study(tmp_path, ["fifo", "mean"], force=True)
     assert {name for name, text in contents(tmp_path).items() if text in (b"mine", b"ours")} == own
+    assert not (tmp_path / "report.html").exists()
+
+
+@pytest.mark.parametrize("first", [None, study, run])
+@pytest.mark.parametrize("page", ["", "<!DOCTYPE html>\n<title>My notes on simcluster</title>"])
+def test_no_command_deletes_or_replaces_a_page_of_the_users(first, page, tmp_path, capsys):
+    trace, out = save(three_jobs(), tmp_path / "jobs.csv"), tmp_path / "out"
+    first(out) if first else out.mkdir()
+    (out / "report.html").write_text(page)
+    before = contents(out)
+    options = [trace, "--cluster", "1x1", "--out", str(out), "--force"]
+    drawers = [["compare", *options], ["run", *options, "--figures"]]
+    for command in [*drawers, *([["report", str(out)]] if first else [])]:
+        assert execute(command) == 2
+        assert "report.html is in the way" in " ".join(capsys.readouterr().err.split())
+        assert contents(out) == before
+    assert execute(["compare", *options, "--no-figures"]) == 0
+    assert (out / "report.html").read_text() == page
+
+
+def test_a_page_that_we_wrote_goes_with_its_results(tmp_path):
+    run(tmp_path)
+    assert execute(["report", str(tmp_path)]) == 0
+    assert (tmp_path / "report.html").exists()
+    study(tmp_path, force=True)
+    assert not (tmp_path / "report.html").exists()
 
 
 def test_a_failed_run_leaves_earlier_results_alone_and_makes_no_folder(tmp_path):

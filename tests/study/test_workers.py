@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tracemalloc
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -163,24 +164,75 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def test_a_dask_cluster_that_shares_no_file_gives_the_same_bytes(home, expected, tmp_path_factory):
+@pytest.fixture
+def dask(request, tmp_path_factory):
+    """A scheduler's address, and a function that starts a worker for it.
+
+    The parameter is how many workers a task may outlive.
+    """
     pytest.importorskip("distributed")
     port, elsewhere = free_port(), tmp_path_factory.mktemp("elsewhere")
     address = f"tcp://127.0.0.1:{port}"
     local = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+    deaths = str(getattr(request, "param", 3))
+    env = os.environ | {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": deaths}
+
+    def start(*role, cwd=elsewhere):
+        command = [sys.executable, "-m", "dask", *role, *local]
+        process = subprocess.Popen(command, cwd=cwd, env=env, stderr=subprocess.DEVNULL)
+        stack.enter_context(process)
+        stack.callback(process.kill)
+        return process
+
     with ExitStack() as stack:
-        for role in (
-            ["scheduler", "--port", str(port)],
-            ["worker", address, "--nthreads", "1", "--no-nanny"],
-        ):
-            command = [sys.executable, "-m", "dask", *role, *local]
-            process = subprocess.Popen(command, cwd=elsewhere, stderr=subprocess.DEVNULL)
-            stack.enter_context(process)
-            stack.callback(process.kill)
+        start("scheduler", "--port", str(port))
         wait_until(lambda: listens(port))
-        done = simcluster(*SWEEP[:-2], "--dask", address, cwd=home)
+        yield address, partial(start, "worker", address, "--nthreads", "1", "--no-nanny")
+
+
+def test_a_dask_cluster_that_shares_no_file_gives_the_same_bytes(home, expected, dask):
+    address, start_worker = dask
+    start_worker()
+    done = simcluster(*SWEEP[:-2], "--dask", address, cwd=home)
     assert done.returncode == 0, done.stderr
     assert results(home) == expected
+
+
+def test_dask_says_when_its_last_worker_is_gone_and_goes_on_with_the_next(home, expected, dask):
+    address, start_worker = dask
+    (home / "hold").touch()
+    command, notes = [*COMMAND, *SWEEP[:-2], "--dask", address], home / "notes"
+    with (
+        notes.open("w") as errors,
+        subprocess.Popen(command, cwd=home, stdout=subprocess.DEVNULL, stderr=errors) as process,
+    ):
+        try:
+            worker = start_worker(cwd=home)
+            wait_until(lambda: any(home.glob("held-*")) and finished_runs(home / "out"))
+            worker.kill()
+            wait_until(lambda: "are gone" in " ".join(notes.read_text().split()))
+            start_worker()
+            assert process.wait(60) == 0
+        finally:
+            process.kill()
+    assert notes.read_text().count("All workers") == 1
+    assert results(home) == expected
+
+
+@pytest.mark.parametrize("dask", [0], indirect=True)
+@pytest.mark.parametrize("other_version", [False, True])
+def test_dask_blames_versions_only_if_they_differ(other_version, home, dask):
+    address, start_worker = dask
+    (home / "mine.py").write_text("import os\ndef widest(job, view):\n    os._exit(7)\n")
+    if other_version:  # the study's process finds this before the installed package's
+        (record := home / "simcluster-0.0.1.dist-info").mkdir()
+        (record / "METADATA").write_text("Name: simcluster\nVersion: 0.0.1\n")
+    start_worker()
+    options = ["--cluster", "2x8", "--policy", "mine.py:widest", "--dask", address]
+    said = " ".join(simcluster("compare", "jobs.csv", *options, cwd=home).stderr.split())
+    assert "KilledWorker" in said
+    assert ("version" in said) == other_version
+    assert ("but this study has simcluster 0.0.1" in said) == other_version
 
 
 def listens(port):
@@ -190,16 +242,19 @@ def listens(port):
 
 def test_a_dask_address_where_nothing_listens_gets_a_clear_error(home, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("simcluster.study.workers._CONNECT_SECONDS", 0.3)
-    with pytest.raises(InputError, match=r"cannot reach a scheduler at tcp://127.0.0.1:\d+"):
-        sweep(home / "study.toml", dask=f"tcp://127.0.0.1:{free_port()}", out=home / "out")
+    monkeypatch.setattr("simcluster.study.dask_workers._CONNECT_SECONDS", 0.3)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"cannot reach a scheduler at {address}"):
+            sweep(home / "study.toml", dask=address, out=home / "out")
     assert not (home / "out").exists()
 
 
 def test_dask_without_its_extra_says_how_to_add_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=r"\[dask\]"):
-        compare(three_jobs(), cluster="pool:1", dask="tcp://127.0.0.1:1")
+        compare(three_jobs(), cluster="pool:1", dask="none://")
 
 
 def test_the_parent_keeps_no_run_in_memory():

@@ -302,15 +302,16 @@ def _draw_heatmap(table: pd.DataFrame, metric: str, across: str, ax: Axes) -> No
     numbers = values.to_numpy(float) / size
     known = numbers[~np.isnan(numbers)]
     low, high = min(known, default=0), max(known, default=1)
+    least = min(known[known > 0], default=1)  # the scale is linear from zero to here
     bar: dict[str, Any] = {"label": f"{title} (log scale)" if wide else title, "aspect": 15}
     if own_units:
-        ticks = [tick for tick in TIME_TICKS if low <= tick <= high]
+        ticks = [tick for tick in TIME_TICKS if least <= tick <= high]
         bar |= {"ticks": ticks, "format": FuncFormatter(lambda tick, _: round_time(tick))}
     sns.heatmap(
         numbers,
         vmin=low,
         vmax=high,
-        norm=SymLogNorm(1, vmin=low, vmax=high) if wide else None,
+        norm=SymLogNorm(least, linscale=0.5, vmin=low, vmax=high) if wide else None,
         cmap="mako" if METRICS[metric].better == "more" else "mako_r",
         annot=texts.to_numpy(),
         fmt="",
