@@ -9,6 +9,7 @@ import pytest
 
 from simcluster.core.errors import InputError
 from simcluster.study.api import compare, size
+from simcluster.study.folder import read_manifest, write_manifest
 from simcluster.study.saved import load
 from simcluster.study.saved_run import JobTimes, saved_key
 from tests.study.helpers import three_jobs
@@ -23,6 +24,13 @@ def study(out):
 
 def sizing(out):
     return size(three_jobs(), cluster="pool:1", target="max_wait<=50", out=out)
+
+
+def sizing_without_sizes(out):
+    sizing(out)
+    manifest = read_manifest(out)
+    del manifest["bytes"]
+    write_manifest(out, manifest)
 
 
 def released(out):
@@ -41,10 +49,11 @@ def cuts(path):
     path.write_bytes(whole)
 
 
-@pytest.mark.parametrize("write", [study, sizing, released])
+@pytest.mark.parametrize("write", [study, sizing, released, sizing_without_sizes])
 def test_any_table_that_is_cut_at_any_lines_end_is_refused(write, tmp_path):
     write(out := tmp_path / "out")
-    paths = sorted(out.rglob("*.csv*"))
+    runs = [out / "runs" / name for name in load(out).summary["name"]]  # a sizing tries others too
+    paths = [path for folder in (out, *runs) for path in folder.glob("*.csv*")]
     assert len(paths) >= 13
     for path in paths:
         for _ in cuts(path):
