@@ -1,5 +1,6 @@
 """`compare`, `sweep` and `size`, as Python offers them."""
 
+import logging
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,8 @@ def size(trace: Source, **options: Any) -> Results:
 
 def _run_whole(request: Request, method: Method = whole_grid) -> Results:
     """The results, unless a replay failed: a script must not go on with a row missing."""
-    results = run_study(request, StudyListener(), method)
+    listener = StudyListener(note=logging.getLogger("simcluster").warning)
+    results = run_study(request, listener, method)
     if results.failures:
         out = request.options.out
         rest = f"\nThe other results are saved, and load({out!r}) opens them." if out else ""

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -233,6 +234,17 @@ def test_dask_blames_versions_only_if_they_differ(other_version, home, dask):
     assert "KilledWorker" in said
     assert ("version" in said) == other_version
     assert ("but this study has simcluster 0.0.1" in said) == other_version
+
+
+def test_python_is_told_too_that_dask_has_no_worker(dask, caplog):
+    address, start_worker = dask
+    with ThreadPoolExecutor(1) as thread:
+        study = thread.submit(compare, three_jobs(), cluster="pool:1", dask=address)
+        try:
+            wait_until(lambda: "no worker yet" in caplog.text)
+        finally:
+            start_worker()
+        assert study.result().summary["total_wait"].tolist() == [247]
 
 
 def listens(port):

@@ -24,6 +24,7 @@ SLICES = 1000
 # within the next larger one.
 _DATES = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%H:%M:%S"]
 _FIRST_DATES = ["", "%Y", "%b %d", "%b %d", "%H:%M", "%H:%M:%S"]
+_SHORTEST_DATED = 3  # seconds; in less, ticks would repeat one second
 _DATE_LETTERS = 12  # the room that a tick takes on an axis of dates
 
 
@@ -54,7 +55,7 @@ class Timeline:
     def time_axis(self, ax: Axes) -> Floats:
         """Make the x axis one of dates, or else of time passed. Returns the edges along it."""
         passed = self.edges - self.edges[0]
-        if (start := self.start_date) is None:
+        if (start := self.start_date) is None or passed[-1] < _SHORTEST_DATED:
             unit, size = axis_unit("seconds", passed[-1])
             label, edges = f"Time since the first submission ({unit})", passed / size
         else:
