@@ -24,6 +24,7 @@ def pai_trace(path):
 def helios_trace(path):
     """Made up, in the columns of SenseTime's file. Of each 4 jobs, the study keeps one."""
     jobs = busy_trace(40).assign(vc=["vcvGl", "vcvGl", "vcvGl", "other"] * 10, state="COMPLETED")
+    jobs.iloc[[0, 4], jobs.columns.get_loc("vc")] = ["vcbIW", "vc6YE"]
     days = pd.to_datetime(["2020-09-02", "2020-08-02", "2020-09-02", "2020-09-02"] * 10)
     submits = days + pd.to_timedelta(jobs["submit_time"].to_numpy(), "s")
     ends = submits + pd.to_timedelta(jobs["duration"].to_numpy(), "s")

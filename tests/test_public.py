@@ -17,7 +17,7 @@ NAMES = """
     plot_heatmap plot_who_pays plot_recorded plot_ledger plot_nodes plot_usage plot_progress
 """
 TRACE = """
-    format fields column decimal date-order skip-invalid seed since until where limit sample
+    format fields column fill decimal date-order skip-invalid seed since until where limit sample
     arrival-rate arrival-scale
 """
 SETTINGS = f"""

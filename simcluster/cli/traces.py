@@ -1,6 +1,5 @@
 """The commands for traces: `inspect`, `generate` and `fetch`."""
 
-import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +12,8 @@ from simcluster.core.errors import InputError, counted
 from simcluster.core.settings import GenerateOptions, TraceOptions
 from simcluster.core.units import HOUR, format_duration
 from simcluster.report.format import visible
+
+_PARTITIONS_SHOWN = 10
 
 
 @flags(("Trace", TraceOptions))
@@ -42,7 +43,7 @@ def inspect(
     if json:
         print_json(facts)
     else:
-        for label, text in (*_totals(facts), *_spreads(facts), *_columns(facts)):
+        for label, text in (*_totals(facts), *_use(facts), *_spreads(facts), *_columns(facts)):
             print(visible(f"{label:16}{text}".rstrip()))
 
 
@@ -63,11 +64,26 @@ def _totals(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "GPU-hours", f"{facts['gpu_seconds'] / HOUR:,.1f}"
     if facts["mean_held_time"]:
         yield "Held", f"{format_duration(facts['mean_held_time'])} on average, before queueing"
-    if peak := facts["peak_gpus"]:
-        when = "as recorded" if facts["recorded_wait"] else "if no job waited"
-        mean = f", {facts['mean_gpus']:,.1f} on average" if facts["mean_gpus"] else ""
-        yield "GPUs in use", f"{peak:,g} at the peak ({when}){mean}"
-        yield "", f"--cluster {math.ceil(peak / 8)}x8 has that many"
+
+
+def _use(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    when = "as recorded" if facts["recorded_wait"] else "if no job waited"
+    for label, name in (("GPUs in use", "gpus"), ("CPUs in use", "cpus")):
+        if peak := facts[f"peak_{name}"]:
+            mean = facts[f"mean_{name}"]
+            average = min(peak, round(mean, 1 if mean >= 1 else 3))
+            yield label, f"{peak:,.10g} at the peak ({when}), {average:,.10g} on average"
+    if not facts["cluster_hint"]:
+        return
+    shared = ", if all partitions share it" if facts["partitions"] else ""
+    yield "Cluster", f"--cluster {facts['cluster_hint']} holds the peak and the widest job{shared}"
+    largest = sorted(facts["partitions"].items(), key=lambda item: -item[1]["jobs"])
+    for at, (name, partition) in enumerate(largest[:_PARTITIONS_SHOWN]):
+        needs = partition["cluster_hint"] or "no GPU or CPU"
+        text = f"{name or '(none)'}: {needs} for {counted(partition['jobs'], 'job')}"
+        yield "" if at else "Each partition", text
+    if more := len(largest[_PARTITIONS_SHOWN:]):
+        yield "", f"and {more:,} more, which --json lists"
 
 
 def _spreads(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:

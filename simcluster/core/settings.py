@@ -51,7 +51,7 @@ class ReadOptions(Options):
     """How a file becomes a canonical frame."""
 
     format: str | None = None
-    """canonical, sacct, swf, helios, acme, pai, pai-raw, openb, spot, philly or tiresias. By
+    """canonical, sacct, pbs, swf, helios, acme, pai, pai-raw, openb, spot, philly or tiresias. By
     default it is found from the content."""
 
     fields: Annotated[tuple[str, ...], CommaSeparated] = ()
@@ -59,7 +59,10 @@ class ReadOptions(Options):
 
     column: Texts = ()
     """Take a column from another, with its unit if need be: submit_time=Submitted,
-    duration=Runtime:ms. NAME= ignores a column. May be repeated."""
+    duration=Runtime:ms, 'num_gpu=Nodes*4'. NAME= ignores a column. May be repeated."""
+
+    fill: Texts = ()
+    """Give a column's empty cells a value, as in num_gpu=0. May be repeated."""
 
     decimal: Literal["point", "comma"] | None = None
     """point or comma: the decimal mark, where the file's numbers leave it open (1,234)."""

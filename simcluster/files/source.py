@@ -16,6 +16,7 @@ from typing import IO, cast
 import chardet
 
 from simcluster.core.errors import InputError
+from simcluster.files.workbook import check_extent, is_xls, sheet_as_csv
 
 MAX_BYTES = 2 * 2**30
 MAX_LINES = 20_000_000
@@ -67,7 +68,7 @@ class Content:
 
 
 def read_content(source: str | Path, prefer: str | None = None) -> Content:
-    """Read a file, `-` (standard input) or `archive.zip/member`.
+    """Read a file, `-` (standard input), `archive.zip/member` or `workbook.xlsx/sheet`.
 
     Of a folder or an archive with several files, read the one whose name starts with `prefer`.
     """
@@ -155,6 +156,10 @@ def _unpack(name: str, file: IO[bytes], member: str, prefer: str | None) -> tupl
             file.seek(0)
             if stream := _decompressor(head, file):
                 file = stream
+            elif _is_workbook(name, head, file):
+                file = io.BytesIO(sheet_as_csv(name, _drain(name, file), member))
+                name = f"{name}/{member}" if member else name
+                return name, _drain(name, file)
             elif _is_archive(head):
                 name, file = _open_member(name, file, head, member, prefer)
                 member = ""
@@ -185,6 +190,18 @@ def _is_archive(head: bytes) -> bool:
     )
 
 
+def _is_workbook(name: str, head: bytes, file: IO[bytes]) -> bool:
+    """Whether a file is an Excel workbook. One that is too large is refused."""
+    if not head.startswith(b"PK\x03\x04"):
+        return is_xls(head)
+    with zipfile.ZipFile(file) as archive:
+        if found := "xl/workbook.xml" in archive.namelist():
+            _check_size(name, sum(part.file_size for part in archive.infolist()))
+            check_extent(name, archive)
+    file.seek(0)
+    return found
+
+
 def _open_member(
     name: str, file: IO[bytes], head: bytes, member: str, prefer: str | None
 ) -> tuple[str, IO[bytes]]:
@@ -205,7 +222,7 @@ def _open_member(
 
 def _choose(name: str, sizes: dict[str, int], member: str, prefer: str | None) -> str:
     if "[Content_Types].xml" in sizes or "content.xml" in sizes:
-        raise InputError(f"{name} is a spreadsheet workbook. Save its sheet as CSV.")
+        raise InputError(f"{name} is a kind of workbook that is not read. Save it as .xlsx or CSV.")
     names = [it for it in sizes if not Path(it).name.startswith(".")]  # macOS adds ._NAME
     if member:
         found = [name for name in names if f"/{name}".endswith(f"/{member}")]
@@ -239,6 +256,7 @@ def _drain(name: str, file: IO[bytes]) -> bytes:
         or _JSON_OBJECT.match(block)
         or _COMPRESSED.match(block)
         or _is_archive(block)
+        or is_xls(block)
     )
     size = lines = open_line = 0
     while block:

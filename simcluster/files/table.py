@@ -37,6 +37,12 @@ from simcluster.files.source import MAX_BYTES, MAX_LINES, Content, read_content
 from simcluster.files.write import unescape
 
 _DATE = "must be seconds, or a date such as 2024-01-31 14:30:00"
+# What databases and languages write for a date that is not set. Where one may be missing, these
+# are read as the start of 1970.
+_ZERO_DATES = (
+    *("0", "-1", "0.0", "-1.0", "0000-00-00", "0000-00-00 00:00:00"),
+    *("0001-01-01 00:00:00", "0001-01-01T00:00:00", "0001-01-01T00:00:00Z"),
+)
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 _TOTALS = {"total", "totals", "grandtotal", "sum"}
 
@@ -146,7 +152,8 @@ class InputTable:
         if (stamps := self.frame[column]).dtype.kind == "M" and stamps.dt.tz is None:
             return Instants(dates.epoch_seconds(stamps), np.full(len(stamps), np.nan))
         cells = self.text(column)
-        given = np.flatnonzero(~self.is_empty(column, empty))
+        zero = np.array(cells.isin(_ZERO_DATES if empty else ()))
+        given = np.flatnonzero(~self.is_empty(column, empty) & ~zero)
         sample = cells.take(given[:: len(given) // 200 + 1]).tolist()
         votes = sum(
             any(not math.isnan(dates.parse_date(text, it)[0]) for it in ("dmy", "mdy", "ymd"))
@@ -159,12 +166,13 @@ class InputTable:
             rule = "must be seconds like the other rows" if np.isfinite(values).any() else _DATE
             return Instants(self._finite(column, values, empty, rule))
         found = dates.parse_dates(cells, self.date_order or self._order(column))
+        found.seconds[zero] = 0
         self._finite(column, found.seconds, empty, _DATE)
         assert found.offsets is not None
         zoned = ~np.isnan(found.offsets)
         if zoned.any():
             rule = "other rows have a time zone, so this one must have one too"
-            self.fault(~zoned & ~np.isnan(found.seconds), column, rule)
+            self.fault(~zoned & ~zero & ~np.isnan(found.seconds), column, rule)
         return found
 
     def fault(self, rows: Mask, subject: str, rule: str, values: Any = None) -> None:

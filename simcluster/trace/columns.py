@@ -1,7 +1,8 @@
 """Turning a table's columns into canonical ones, by its format and by `--column`."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -14,9 +15,9 @@ from simcluster.core.settings import ReadOptions
 from simcluster.core.units import DAY, SECONDS_IN
 from simcluster.files.dates import Instants
 from simcluster.files.header import Header
-from simcluster.files.numbers import Floats, Mark, Mask
+from simcluster.files.numbers import PLAIN, Floats, Mark, Mask, parse_length
 from simcluster.files.source import Content
-from simcluster.files.table import InputTable, scaled
+from simcluster.files.table import InputTable, composed, scaled
 
 # The canonical columns, and two from which duration and recorded_wait can be worked out.
 TARGETS = {**COLUMNS, "start_time": ColumnSpec("instant"), "end_time": ColumnSpec("instant")}
@@ -44,6 +45,7 @@ _UNKNOWN_WORDS = {
     "requested_time": (*_NO_TIME, "unlimited", "partition_limit", "invalid"),
     "max_wait": (*_NO_TIME, "unlimited"),
 }
+_FACTOR = r"[0-9]{1,15}(?:\.[0-9]{1,15})?|\.[0-9]{1,15}"
 _SPREADSHEET_DAYS = (30_000, 70_000)  # 1982 to 2091, as days since the end of 1899
 _DAYS_TO_1970 = 25_569
 _EPOCH_TIMES = (10**8, 2**32 - 2)  # 1973 to 2106, where Slurm's "not set" begins
@@ -51,10 +53,11 @@ _EPOCH_TIMES = (10**8, 2**32 - 2)  # 1973 to 2106, where Slurm's "not set" begin
 
 @dataclass(frozen=True)
 class Origin:
-    """The table's column that a canonical one comes from, and its unit."""
+    """The table's column that a canonical one comes from, its unit, and a factor on top."""
 
     column: str
     unit: str = ""
+    times: str = ""
 
     def factor(self, kind: Kind) -> Fraction:
         return _UNITS[kind][self.unit] if self.unit else Fraction(1)
@@ -64,7 +67,8 @@ class Origin:
         return _SHORT_CLOCKS.get(self.unit)
 
     def __str__(self) -> str:
-        return f"{self.column} ({self.unit})" if self.unit else self.column
+        named = f"{self.column} ({self.unit})" if self.unit else self.column
+        return f"{named} x {self.times}" if self.times else named
 
 
 def split_entries(entries: Iterable[str]) -> dict[str, str]:
@@ -82,6 +86,41 @@ def split_entries(entries: Iterable[str]) -> dict[str, str]:
     return sources
 
 
+def fill_values(entries: Iterable[str]) -> dict[str, str | float]:
+    """The value of each entry of `--fill`, by its canonical name."""
+    values: dict[str, str | float] = {}
+    for entry in entries:
+        name, _, text = (part.strip() for part in entry.partition("="))
+        if not text:
+            raise InputError(f'--fill "{entry}" is not NAME=VALUE, as in num_gpu=0.')
+        if name not in COLUMNS:
+            raise InputError(f"--fill {entry}: {unknown('column', name, COLUMNS)}")
+        if name in ("job_id", "submit_time"):
+            raise InputError(f"--fill {entry}: each job needs its own {name}.")
+        column = COLUMNS[name]
+        value: str | float = composed(text)
+        if column.kind != "text":
+            value = parse_length(text) if column.kind == "duration" else np.nan
+            value = float(text) if re.fullmatch(PLAIN, text) else value
+            if not column.least <= value <= column.most or (column.whole and value % 1):
+                raise InputError(
+                    f"--fill {entry}: {name} must be a {'whole ' if column.whole else ''}number "
+                    f"from {column.least:,} to {column.most:,}."
+                )
+        if values.setdefault(name, value) != value:
+            raise InputError(f"--fill gives {name} twice. Give it once.")
+    return values
+
+
+def split_factor(source: str) -> tuple[str, str]:
+    """`Nodes*4` or `4*Nodes` as Nodes and 4. Any other source has the factor ""."""
+    if match := re.fullmatch(rf"(.+?)\s*\*\s*({_FACTOR})(:.+)?", source):
+        return match[1] + (match[3] or ""), match[2]
+    if match := re.fullmatch(rf"({_FACTOR})\s*\*\s*(.+)", source):
+        return match[2], match[1]
+    return source, ""
+
+
 def candidates(source: str) -> list[tuple[str, str]]:
     """Each way to read SOURCE as a column and a unit, since both may hold a colon."""
     cuts = [(source[:at], source[at + 1 :]) for at, mark in enumerate(source) if mark == ":"]
@@ -93,6 +132,15 @@ def resolve(name: str, source: str, table: InputTable) -> Origin:
     units = _UNITS.get(TARGETS[name].kind, {})
     if source in table.frame.columns and source not in table.twins.values():
         return Origin(source)
+    unscaled, times = split_factor(source)
+    if times and TARGETS[name].kind == "text":
+        raise InputError(f"--column {name}={source}: {name} is text, and cannot be multiplied.")
+    if times:
+        return replace(resolve(name, unscaled, table), times=times)
+    if "*" in source:  # names are matched without their punctuation, which would hide it
+        raise InputError(
+            f"--column {name}={source}: * must stand between a column and a number, as in Nodes*4."
+        )
     found = [(it, unit.strip()) for text, unit in candidates(source) if (it := table.find(text))]
     for column, unit in found:
         if not unit or unit.lower() in units:
@@ -129,6 +177,11 @@ class ColumnMapper:
         """Whether a column has been set, or is to stay unset."""
         return name in self.origins or name in self._ignored
 
+    def cells(self, name: str) -> pd.Series:
+        """One of the table's columns as text, which is empty if the table lacks it."""
+        column = self.table.find(name)
+        return self.table.text(column) if column else pd.Series("", range(len(self.table)))
+
     def take(self, name: str, *sources: str, unit: str = "") -> None:
         """Set a column from the first of `sources` that the table has, if any."""
         if not self.settled(name) and (column := self.table.find(*sources)):
@@ -138,6 +191,17 @@ class ColumnMapper:
         """Set a column to what the reader has worked out."""
         if not self.settled(name):
             self.values[name], self.origins[name] = values, formula
+
+    def fill(self, name: str, value: str | float) -> None:
+        """Give a value to a column's empty cells, or to all if there is no such column."""
+        if name not in self.values:
+            cells = pd.Series(value, range(len(self.table)))
+            self.values[name] = cells if isinstance(value, str) else cells.to_numpy()
+            self.origins[name] = "--fill"
+        elif isinstance(value, str):
+            self.values[name] = self.values[name].mask(self.values[name] == "", value)
+        else:
+            self.values[name] = np.where(np.isnan(self.values[name]), value, self.values[name])
 
     def use(self, *sources: str) -> str | None:
         """The first of these columns that the table has. None of them is kept as an extra."""
@@ -197,7 +261,8 @@ class ColumnMapper:
             return np.zeros(len(self.table), dtype=bool)
         times, submit = self.times[name], self.times["submit_time"].seconds
         if times.offsets is None:
-            return (times.seconds <= 0) & (times.seconds < submit)
+            dated = self.times["submit_time"].offsets is not None
+            return (times.seconds <= 0) & (dated | (times.seconds < submit))
         return (times.seconds < DAY) & (submit > 2 * DAY)  # 0, in any time zone
 
     def never(self, name: str) -> Mask:
@@ -242,7 +307,7 @@ class ColumnMapper:
         """The seconds from one column of instants to another."""
         one, other = self.times[earlier], self.times[later]
         seconds = other.seconds - one.seconds
-        if one.kind != other.kind and not np.isnan(seconds).all():
+        if one.kind != other.kind and (~np.isnan(seconds) & (other.seconds > 0)).any():
             raise InputError(
                 f"{self.table.name}: {self.origins[earlier]} holds {one.kind}, but "
                 f"{self.origins[later]} holds {other.kind}. Write both in the same way."
@@ -262,14 +327,17 @@ class ColumnMapper:
             formula = f"{self.origins['end_time']} - {start}"
             self.put("duration", self.between("start_time", "end_time"), formula)
         if "submit_time" in self.times and not self.settled("recorded_wait"):
-            wait = self.between("submit_time", "start_time")
-            self.warn(
-                wait < 0,
-                "The recorded wait is left unknown for {jobs} that started before being "
-                "submitted, as happens when clocks go back.",
-            )
-            formula = f"{start} - {self.origins['submit_time']}"
-            self.put("recorded_wait", np.where(wait < 0, np.nan, wait), formula)
+            self.put_wait(self.between("submit_time", "start_time"))
+
+    def put_wait(self, wait: Floats) -> None:
+        """Set `recorded_wait` to the time from submission to start, unless that is negative."""
+        self.warn(
+            wait < 0,
+            "The recorded wait is left unknown for {jobs} that started before being "
+            "submitted, as happens when clocks go back.",
+        )
+        formula = f"{self.origins['start_time']} - {self.origins['submit_time']}"
+        self.put("recorded_wait", np.where(wait < 0, np.nan, wait), formula)
 
     def fault(self, rows: Mask, name: str, rule: str) -> None:
         """Note that a canonical column breaks a rule, in the words of its source."""
@@ -311,6 +379,12 @@ class ColumnMapper:
             self.values[name] = seconds
         else:
             self.values[name] = scaled(table.numbers(column), origin.factor(kind))
+        if origin.times and kind != "instant":
+            self.values[name] = scaled(self.values[name], Fraction(origin.times))
+        elif origin.times and self.times[name].offsets is None:
+            self.times[name] = Instants(scaled(self.times[name].seconds, Fraction(origin.times)))
+        elif origin.times:
+            raise InputError(f"--column {name}: {column} holds dates, which cannot be multiplied.")
 
 
 @dataclass(frozen=True)

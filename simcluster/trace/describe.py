@@ -1,5 +1,6 @@
 """The numbers that `inspect` shows."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,11 @@ import pandas as pd
 
 from simcluster.core.columns import COLUMNS
 from simcluster.core.units import SECOND, UNIT
-from simcluster.trace.formats.sacct import HELD
+from simcluster.trace.formats.attempts import HELD
 from simcluster.trace.model import Trace
+
+_USUAL_GPUS = 8  # of a node
+_WITH_NODES = ("sacct", "pbs")  # formats in which a job without num_inst had one node
 
 
 def describe(trace: Trace) -> dict[str, Any]:
@@ -19,6 +23,10 @@ def describe(trace: Trace) -> dict[str, Any]:
     wait = frame.get("recorded_wait", pd.Series(np.nan, frame.index))
     held = _spread(frame[HELD]) if HELD in frame and frame[HELD].dtype.kind in "if" else None
     waits = _spread(wait)
+    peak_gpus, mean_gpus = _use(frame, "num_gpu")
+    peak_cpus, mean_cpus = _use(frame, "num_cpu")
+    has_nodes = trace.format in _WITH_NODES
+    partitions = frame.groupby("vc") if "vc" in frame and frame["vc"].nunique() > 1 else ()
     return {
         "format": trace.format,
         "jobs": len(frame),
@@ -31,8 +39,15 @@ def describe(trace: Trace) -> dict[str, Any]:
         "origin": trace.origin,
         "span": span,
         "gpu_seconds": gpu_seconds,
-        "mean_gpus": gpu_seconds / span if span >= 1 / SECOND else None,
-        "peak_gpus": _peak(frame, wait),
+        "mean_gpus": mean_gpus,
+        "peak_gpus": peak_gpus,
+        "mean_cpus": mean_cpus,
+        "peak_cpus": peak_cpus,
+        "cluster_hint": _cluster_hint(frame, has_nodes),
+        "partitions": {
+            name: {"jobs": len(jobs), "cluster_hint": _cluster_hint(jobs, has_nodes)}
+            for name, jobs in partitions
+        },
         "mean_recorded_wait": waits["mean"] if waits else None,
         "mean_held_time": held["mean"] if held else None,
         "num_gpu": _spread(frame["num_gpu"][frame["num_gpu"] > 0]),
@@ -53,11 +68,45 @@ def _spread(values: pd.Series) -> dict[str, float] | None:
     return {**dict(zip(names, points, strict=True)), "mean": float(known.mean())}
 
 
-def _peak(frame: pd.DataFrame, wait: pd.Series) -> float:
-    """The most GPUs in use at once, with each job started after its recorded wait, or at once."""
-    start = ((frame["submit_time"] + wait.fillna(0)) * SECOND).round().to_numpy(np.int64)
-    end = start + (frame["duration"].fillna(0) * SECOND).round().to_numpy(np.int64)
-    gpus = (frame["num_gpu"] * UNIT).round().to_numpy()
-    change = np.concatenate([-gpus, gpus])  # at one instant, the ends come first
-    order = np.argsort(np.concatenate([end, start]), kind="stable")
-    return float(max(0, np.cumsum(change[order]).max()) / UNIT)
+def _use(frame: pd.DataFrame, column: str) -> tuple[float, float | None]:
+    """The most in use at once, and the mean from the first start to the last end.
+
+    Each job starts after its recorded wait, or at once.
+    """
+    wait = frame["recorded_wait"].fillna(0) if "recorded_wait" in frame else 0
+    start = ((frame["submit_time"] + wait) * SECOND).round().to_numpy(np.int64)
+    length = (frame["duration"].fillna(0) * SECOND).round().to_numpy(np.int64)
+    amounts = (frame[column] * UNIT).round().to_numpy()
+    change = np.concatenate([-amounts, amounts])  # at one instant, the ends come first
+    order = np.argsort(np.concatenate([start + length, start]), kind="stable")
+    peak = float(max(0, np.cumsum(change[order]).max()) / UNIT)
+    period = int((start + length).max() - start.min())
+    # Only rounding could lift the mean above the peak.
+    return peak, min(peak, float((amounts * length).sum()) / period / UNIT) if period else None
+
+
+def _cluster_hint(frame: pd.DataFrame, has_nodes: bool) -> str | None:
+    """Equal nodes that hold the peak of GPUs and of CPUs, and on which each job fits."""
+    gpus, cpus = frame["num_gpu"].to_numpy(), frame["num_cpu"].to_numpy()
+    if not (gpus.any() or cpus.any()):
+        return None
+    given = frame["num_inst"].to_numpy() if "num_inst" in frame else np.full(len(frame), np.nan)
+    spread = np.array(frame.get("placement", "") == "strict-spread")
+    # A job whose nodes are not known is cut into whole nodes and a remainder.
+    cut = np.isnan(given) & (not has_nodes)
+    bundles = np.fmax(given, 1)
+    node_gpus = math.ceil(np.where(cut, 0, gpus / bundles).max())
+    if gpus.any() and not has_nodes:
+        node_gpus = max(node_gpus, _USUAL_GPUS)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        bundles = np.where(cut, np.fmax(gpus / node_gpus, 1), bundles)
+        nodes = math.ceil(_use(frame, "num_gpu")[0] / max(node_gpus, 1))
+        peak_cpus = _use(frame, "num_cpu")[0]
+        node_cpus = math.ceil((cpus / bundles).max())
+        if nodes and not has_nodes:  # nothing shows a node's CPUs, so they follow its GPUs
+            node_cpus = max(node_cpus, math.ceil(peak_cpus / nodes))
+        sharing = np.fmin(node_gpus * bundles / gpus, node_cpus * bundles / cpus)
+        sharing = np.where(spread, 1, np.floor(sharing.round(6)))
+        widest = np.nan_to_num(np.ceil(bundles / np.fmax(sharing, 1))).max()
+    nodes = max(nodes, math.ceil(peak_cpus / max(node_cpus, 1)), int(widest), 1)
+    return f"{nodes}x{node_gpus}" + (f",cpus={node_cpus}" if node_cpus else "")

@@ -36,7 +36,12 @@ class Entry:
     member: str | None = None  # the file wanted, if `path` is an archive
 
 
-_PAI = Publisher(*_ALIBABA, "CC-BY-4.0", "Alibaba cluster-trace-gpu-v2020, USENIX NSDI '22")
+_PAI = Publisher(
+    *_ALIBABA,
+    "CC-BY-4.0",
+    "Alibaba, MLaaS in the Wild: Workload Analysis and Scheduling in Large-Scale Heterogeneous "
+    "GPU Clusters, USENIX NSDI '22",
+)
 _OPENB = Publisher(
     *_ALIBABA,
     _RESEARCH_USE,
@@ -47,7 +52,7 @@ _SPOT = Publisher(
     *_ALIBABA,
     _RESEARCH_USE,
     "Alibaba, GFS: A Preemption-aware Scheduling Framework for GPU Clusters with Predictive Spot "
-    "Instance Management, ASPLOS '26",
+    "Instance Management, ASPLOS '26, DOI 10.1145/3760250.3762231",
 )
 _HELIOS = Publisher(
     "S-Lab-System-Group/HeliosData",

@@ -18,7 +18,9 @@ from simcluster.trace.columns import (
     Format,
     candidates,
     decimal_mark,
+    fill_values,
     split_entries,
+    split_factor,
 )
 from simcluster.trace.formats.alibaba import JOB_TABLE
 from simcluster.trace.model import Trace as Trace
@@ -32,7 +34,7 @@ def read_trace(source: Source, **options: Any) -> pd.DataFrame:
     """A trace's jobs in the canonical columns, in arrival order.
 
     `source` is a path, `-` for standard input, or a DataFrame, which is left as it is. The options
-    are those of the command line: `format`, `fields`, `column`, `decimal`, `date_order`,
+    are those of the command line: `format`, `fields`, `column`, `fill`, `decimal`, `date_order`,
     `skip_invalid`, `since`, `until`, `where`, `limit`, `sample`, `seed`, `arrival_rate` and
     `arrival_scale`. If the source has dates, `attrs["origin"]` is the date of time 0.
     """
@@ -47,11 +49,11 @@ def load_trace(source: Source, options: TraceOptions) -> Trace:
 
 
 def _read(source: Source, options: ReadOptions) -> Trace:
-    overrides = split_entries(options.column)
+    overrides, fills = split_entries(options.column), fill_values(options.fill)
     format, table = _open(source, options, overrides)
     mapper = ColumnMapper(table, overrides)
     format.read(mapper)
-    frame, origin = finish(mapper, options.skip_invalid)
+    frame, origin = finish(mapper, fills, options.skip_invalid)
     if origin is None and isinstance(source, pd.DataFrame):
         origin = source.attrs.get("origin")
     warnings = [*_left_out(mapper), *mapper.warnings]
@@ -66,7 +68,12 @@ def _open(
 ) -> tuple[Format, InputTable]:
     """The source's format, and its cells."""
     format = formats.named(options.format) if options.format else None
-    mapped = {it: name for name, given in overrides.items() for it, _ in candidates(given)}
+    mapped = {
+        column: name
+        for name, given in overrides.items()
+        for spelled in (given, split_factor(given)[0])
+        for column, _ in candidates(spelled)
+    }
     if isinstance(source, pd.DataFrame):
         table = from_frame(source)
     elif not isinstance(source, str | PathLike):

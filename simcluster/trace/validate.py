@@ -14,7 +14,7 @@ from simcluster.core.units import DAY, MAX_SECONDS, format_duration
 from simcluster.files.dates import isoformat
 from simcluster.files.numbers import Floats, Mask, matches
 from simcluster.files.table import InputTable, as_text
-from simcluster.trace.columns import ColumnMapper, Origin
+from simcluster.trace.columns import NEVER_STARTED, ColumnMapper, Origin
 
 MALFORMED = "malformed"
 _CANONICAL = {key(name) for name in COLUMNS}
@@ -24,9 +24,11 @@ _LOCAL_NUMBER = "|-?(?:0|[1-9][0-9]{0,14})(?:[., \xa0\u202f][0-9]+)*"
 _ENOUGH = 10  # values, below which an oddity may be chance
 
 
-def finish(mapper: ColumnMapper, skip_invalid: bool) -> tuple[pd.DataFrame, str | None]:
+def finish(
+    mapper: ColumnMapper, fills: Mapping[str, str | float], skip_invalid: bool
+) -> tuple[pd.DataFrame, str | None]:
     """The frame in arrival order, and the date of its time 0 if the source has dates."""
-    _take_the_rest(mapper)
+    _take_the_rest(mapper, fills)
     _fill_defaults(mapper)
     _check_values(mapper)
     _check_training(mapper)
@@ -48,7 +50,7 @@ def finish(mapper: ColumnMapper, skip_invalid: bool) -> tuple[pd.DataFrame, str 
     return (pd.concat([frame, extras], axis=1) if len(extras.columns) else frame), origin
 
 
-def _take_the_rest(mapper: ColumnMapper) -> None:
+def _take_the_rest(mapper: ColumnMapper, fills: Mapping[str, str | float]) -> None:
     """Same-named columns map directly."""
     for name in COLUMNS:
         if not mapper.settled(name) and mapper.table.find(name) not in mapper.used:
@@ -56,12 +58,48 @@ def _take_the_rest(mapper: ColumnMapper) -> None:
     if "duration" not in mapper.values and mapper.table.find("end_time"):
         mapper.take("start_time", "start_time")
         mapper.take("end_time", "end_time")
+    elif not mapper.settled("start_time"):
+        _heed_start(mapper)
     mapper.follow_start_and_end()
+    for name, value in fills.items():
+        mapper.fill(name, value)
     for name in ("submit_time", "num_gpu"):
         if name not in mapper.origins:
             raise mapper.missing(name)
     if not {"duration", "steps", "steps_per_epoch"} & mapper.values.keys():
         raise mapper.missing("duration")
+
+
+def _heed_start(mapper: ColumnMapper) -> None:
+    """A start_time beside a duration tells the wait, and which jobs never started."""
+    column = mapper.table.find("start_time")
+    if not column or column in mapper.used or "submit_time" not in mapper.times:
+        return
+    # The column is not needed, so one that makes no sense is no reason to refuse the file.
+    trial = ColumnMapper(replace(mapper.table, faults=[]), {})
+    trial.times, trial.origins = dict(mapper.times), dict(mapper.origins)
+    submit = mapper.origins["submit_time"]
+    try:
+        trial.take("start_time", column, unit=submit.unit if isinstance(submit, Origin) else "")
+        wait = trial.between("submit_time", "start_time")
+        trial.table.check(among=~mapper.table.faulty())
+    except InputError as error:
+        if not mapper.settled("recorded_wait"):
+            cause = str(error).partition("\n")[0]
+            mapper.warnings.append(f"{column} is not used, so no wait is recorded. {cause}")
+        return
+    never = trial.never("start_time") & ~mapper.table.faulty()
+    ran = (_column(mapper, "duration") > 0) | (_column(mapper, "steps") > 0)
+    mapper.skip(never & (~ran | trial.placeholders("start_time")), NEVER_STARTED)
+    if not mapper.settled("recorded_wait") and not never.all():
+        mapper.warn(
+            never,
+            f"{column} is empty for {{jobs}} with a duration above 0, which the replay keeps. "
+            f"If they never ran, pass --column 'start_time={column}' to leave them out.",
+        )
+        trial.kept, trial.warnings = mapper.kept, mapper.warnings
+        trial.put_wait(np.where(never, np.nan, wait))
+        mapper.put("recorded_wait", trial.values["recorded_wait"], f"{column} - {submit}")
 
 
 def _fill_defaults(mapper: ColumnMapper) -> None:
@@ -92,8 +130,9 @@ def _column(mapper: ColumnMapper, name: str) -> Floats:
 
 
 def _check_values(mapper: ColumnMapper) -> None:
-    for name in ("submit_time", "num_gpu"):
-        mapper.fault(np.isnan(mapper.values[name]), name, "is required")
+    mapper.fault(np.isnan(mapper.values["submit_time"]), "submit_time", "is required")
+    no_gpu = "is required. If empty means none, pass --fill num_gpu=0"
+    mapper.fault(np.isnan(mapper.values["num_gpu"]), "num_gpu", no_gpu)
     timeless = np.isnan(mapper.values["duration"]) & np.isnan(_column(mapper, "steps"))
     unless = " in a row without steps" if "steps" in mapper.values else ""
     mapper.fault(timeless, "duration", f"is required{unless}")
@@ -245,7 +284,7 @@ def unit_warnings(frame: pd.DataFrame, origins: Mapping[str, Origin | str]) -> l
     warnings = []
     for name, suspect in (("num_gpu", _gpus), ("duration", _durations), ("submit_time", _submits)):
         origin = origins.get(name)
-        if isinstance(origin, Origin) and not origin.unit:
+        if isinstance(origin, Origin) and not (origin.unit or origin.times):
             values = frame[name].to_numpy()
             if (values > 0).any() and (found := suspect(values[values > 0])):
                 reason, meaning, unit = found

@@ -1,6 +1,9 @@
 """A small invented file in each format, and the means to read text as a file."""
 
+import io
 import json
+
+import openpyxl
 
 from simcluster.core.settings import TraceOptions
 from simcluster.trace.read import load_trace
@@ -24,7 +27,56 @@ def _philly(name, *attempts):
     return {**job, "submitted_time": "2017-10-20 01:00:00", "attempts": list(attempts)}
 
 
+def _tres(gpus):
+    listed = (("cpu", None, 8), ("mem", None, 16384), ("energy", None, None), ("gres", "gpu", gpus))
+    return [{"type": kind, "name": name, "count": count} for kind, name, count in listed]
+
+
+def slurm_job(job_id, start=1705744860, limit=60, state="COMPLETED", **more):
+    """A job of sacct --json that was submitted on 2024-01-20 at 10:00 UTC, and ran for an hour."""
+    time = {"submission": 1705744800, "eligible": 1705744800, "start": start, "end": 1705748460}
+    return {
+        "job_id": job_id,
+        "user": "ann",
+        "state": {"current": state},
+        "time": {**time, "elapsed": 3600, "limit": limit},
+        "tres": {"allocated": _tres(2), "requested": _tres(2)},
+        **more,
+    }
+
+
+def pbs_line(kind, job, **changes):
+    """A record of a job that was created on 2024-01-20 at 10:00 UTC, and ran for an hour."""
+    pairs = {"user": "ann", "jobname": '"a b"', "queue": "ml", "ctime": 1705744800}
+    pairs |= {"etime": 1705744800, "start": 1705744860, "ngpus": 2, "end": 1705748460}
+    pairs |= {"Exit_status": 0, "resources_used.walltime": "01:00:00", **changes}
+    asked = ("ngpus", "ncpus", "mem", "nodes", "nodect", "select", "walltime")
+    text = " ".join(
+        f"{'Resource_List.' * (name in asked)}{name}={value}"
+        for name, value in pairs.items()
+        if value is not None
+    )
+    return f"01/20/2024 11:01:00;{kind};{job};{text}\n"
+
+
+def workbook(**sheets):
+    """The bytes of an .xlsx file, from each sheet's rows."""
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, table in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in table:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+SACCT_JSON = json.dumps({"jobs": [slurm_job(7), slurm_job(8, start=None)], "errors": []}, indent=1)
 SAMPLES = {
+    "pbs": "01/20/2024 10:00:00;Q;1.head;queue=ml\n"
+    + pbs_line("R", "1.head", end=1705745000, **{"resources_used.walltime": "00:02:20"})
+    + pbs_line("E", "1.head", start=1705745100, end=1705748700, mem="16gb", walltime="02:00:00")
+    + pbs_line("E", "2.head", ngpus=None, select="2:ncpus=4:ngpus=4", exec_host="a/0*4+b/0*4"),
     "canonical": HEADER + "a,ann,0,100,1\nb,bob,10.5,3600,0.5\nc,ann,20,0,8\n",
     "tiresias": "job_id,num_gpu,submit_time,iterations,model_name,duration,interval\r\n"
     "0,2,0,500,alexnet,90,15\r\n1,4,15,100,resnet,70,0\r\n",
@@ -51,7 +103,7 @@ SAMPLES = {
     "duration,job_type\n11,05,A10,6,0.5,4,0,900,HP\n12,7,H800,10,8,1,30,60,Spot\n",
     "swf": "; Version: 2.2\n; MaxProcs: 64\n"
     "  1   0  5 100  4 -1 -1  8 600 -1 1  3 1 -1 1 -1 -1 -1\n"
-    "  2  10 -1   0 -1 -1 -1 16  -1 -1 5 -1 1 -1 1 -1 -1 -1\n"
+    "  2  10 -1   0 16 -1 -1 16  -1 -1 5 -1 1 -1 1 -1 -1 -1\n"
     "; a note between rows\n"
     "  3  20  5  -1  4 -1 -1  4 600 -1 0  3 1 -1 1 -1 -1 -1\n"
     "  4  30  5  10 -1 -1 -1 -1 600 -1 0  3 1 -1 1 -1 -1 -1\n"

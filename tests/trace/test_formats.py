@@ -169,3 +169,19 @@ def test_a_dataframe_in_a_format_s_columns_is_read_as_that_format(tmp_path, form
     trace = load_trace(pd.read_csv(io.StringIO(SAMPLES[format])), TraceOptions())
     assert trace.format == format
     assert rows(trace, *CORE[2:]) == rows(load_sample(tmp_path, format), *CORE[2:])
+
+
+def test_swf_skips_a_job_cancelled_before_it_had_processors(read):
+    cancelled = "9 40 600 0 -1 -1 -1 4 600 -1 5 3 1 -1 1 -1 -1 -1\n"
+    failed = "8 40 600 0 -1 -1 -1 4 600 -1 0 3 1 -1 1 -1 -1 -1\n"
+    trace = read(cancelled + failed)
+    assert (rows(trace, "job_id", "num_gpu"), trace.skipped) == ([("8", 4)], {"never started": 1})
+
+
+def test_pai_s_requests_beside_num_inst_are_per_instance(read):
+    text = "job_id,num_inst,submit_time,num_cpu,num_gpu,gpu_type,duration,user\n"
+    text += "1,4.0,0,6,0.5,T4,60,u\n"
+    assert rows(read(text), "num_gpu", "num_cpu", "num_inst") == [(2, 24, 4)]
+    assert "per instance" in read(text).warnings[0]
+    for totals in (read(text, format="canonical"), read(text.replace("T4", "A100"))):
+        assert rows(totals, "num_gpu", "num_cpu") == [(0.5, 6)]

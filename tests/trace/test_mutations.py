@@ -1,7 +1,9 @@
 """Whatever happens to a file, the outcome is a sound trace or a clear error."""
 
 import gzip
+import io
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from hypothesis import strategies as st
 from simcluster.core.errors import InputError
 from simcluster.core.units import MAX_SECONDS
 from simcluster.trace.describe import describe
-from tests.trace.samples import SAMPLES, load_sample
+from tests.trace.samples import SACCT_JSON, SAMPLES, load_sample, workbook
 
 JUNK = st.sampled_from(
     [
@@ -42,19 +44,40 @@ def mutate(data, edits):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("format", SAMPLES)
+@pytest.mark.parametrize(
+    ("format", "text"), [*SAMPLES.items(), ("sacct", SACCT_JSON)], ids=[*SAMPLES, "sacct-json"]
+)
 @settings(max_examples=settings().max_examples * 2 // 5)
 @given(edits=EDITS, named=st.booleans(), skip=st.booleans(), packed=st.integers(0, 9))
 def test_a_mutated_file_is_a_trace_or_an_error(
-    tmp_path_factory, format, edits, named, skip, packed
+    tmp_path_factory, format, text, edits, named, skip, packed
 ):
-    data = SAMPLES[format].encode()
+    data = text.encode()
     data = mutate(gzip.compress(data, mtime=0) if packed == 9 else data, edits)
-    folder = tmp_path_factory.getbasetemp()
+    options = {"format": format if named else None, "skip_invalid": skip}
+    check(tmp_path_factory.getbasetemp(), format, data, **options)
+
+
+BOOK = workbook(jobs=[["submit_time", "duration", "num_gpu"], [0, 60.5, 1], [5, "1h", 8]])
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=settings().max_examples * 2 // 5)
+@given(edits=EDITS, part=st.sampled_from(["sheet1.xml", "sheet1.xml", "workbook.xml", None]))
+def test_a_mutated_workbook_is_a_trace_or_an_error(tmp_path_factory, edits, part):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(BOOK)) as source, zipfile.ZipFile(packed, "w") as target:
+        for name in source.namelist():
+            cells = source.read(name)
+            changed = mutate(cells, edits) if name.endswith(f"/{part}") else cells
+            target.writestr(zipfile.ZipInfo(name), changed)
+    data = packed.getvalue() if part else mutate(packed.getvalue(), edits)
+    check(tmp_path_factory.getbasetemp(), "canonical", data)
+
+
+def check(folder, sample, data, **options):
     try:
-        trace = load_sample(
-            folder, format, data, format=format if named else None, skip_invalid=skip
-        )
+        trace = load_sample(folder, sample, data, **options)
     except InputError as error:
         message = str(error)
     else:

@@ -29,3 +29,8 @@ def test_a_real_trace_gives_its_known_figures_and_no_false_alarm(data, name):
     found = describe(load_real(data, name))
     assert {key: found[key] for key in facts[name]} == pytest.approx(facts[name], abs=0.001)
     assert not any("may be in" in it for it in found["warnings"])
+
+
+def test_openb_s_pods_that_outlast_the_trace_are_warned_of(data):
+    said = " ".join(load_real(data, "openb_pods.csv").warnings)
+    assert "34 pods end at the trace's last second, and hold 56% of its GPU time" in said

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from hypothesis import example, given
@@ -7,6 +10,7 @@ from simcluster.core.errors import InputError
 from simcluster.trace.formats.sacct_rows import _Cutter
 from tests.trace.samples import SAMPLES, load, rows
 
+FAULTS = Path(__file__).parents[1] / "faults"
 JOB = {
     "JobID": "1",
     "User": "ann",
@@ -135,7 +139,7 @@ def test_the_duration_is_elapsed_across_a_change_of_the_clocks(read):
 
 
 def test_a_start_before_the_submission_leaves_the_wait_unknown(read):
-    trace = read(sacct({"Submit": "2024-10-27T02:50:00", "Start": "2024-10-27T02:05:00"}))
+    trace = read(sacct({"Submit": "2024-01-20T10:50:00"}))
     assert rows(trace, "recorded_wait") == [(None,)]
     assert "clocks go back" in said(trace)
 
@@ -254,3 +258,118 @@ def test_an_export_saved_again_by_a_spreadsheet_is_read(read):
 def test_an_export_that_cannot_serve_says_how_to_make_one(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("name", ["requeued.txt", "resized.txt"])
+def test_each_part_of_a_job_depends_on_the_one_before(read, name):
+    trace = read((FAULTS / name).read_text())
+    (first, none), (second, before) = rows(trace, "job_id", "depends_on")[-2:]
+    assert (first[1:], second[1:], none, before) == ("#1", "#2", "", first)
+    assert "Dependencies" not in said(trace)
+
+
+def test_the_same_id_on_another_cluster_is_another_job(read):
+    frame = read(sacct({"Cluster": "a"}, {"JobID": "1", "Cluster": "b"})).frame
+    assert len(frame) == 2
+    assert "depends_on" not in frame
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("sbatch -p a,b --nice=5 --no-requeue run.sh", ("a,b", 5, True)),
+        ("/usr/bin/sbatch -H --mem 4G --partition b,a --nice run.sh", ("b,a", 100, False)),
+        ("sbatch -Qpa,b --no-requeue --requeue --nice=-3", ("a,b", -3, False)),
+        ("sbatch --exclusive run.sh -p a,b --nice=5 --no-requeue", ("a", 0, False)),
+        ("sbatch --wrap srun -p a,b --nice=5", ("a", 0, False)),
+        ("sbatch --wrap=x --no-requeue", ("a", 0, False)),
+        ("sbatch -J --no-requeue -p c,d run.sh", ("a", 0, False)),
+    ],
+)
+def test_only_sbatch_s_own_options_are_read_from_the_submit_line(read, line, expected):
+    frame = read(sacct({"Partition": "a", "SubmitLine": line})).frame
+    job = frame.iloc[0]
+    assert (job["vc"], job.get("nice", 0), job.get("no_requeue", False)) == expected
+    assert ("nice" in frame, "no_requeue" in frame) == (expected[1] != 0, expected[2])
+
+
+@pytest.mark.parametrize(
+    ("tasks", "count"), [("[3-9%3]", 7), ("[1,4-6,10-20:5]", 7), ("[0-4000000]", 4_000_001)]
+)
+def test_a_range_of_tasks_that_never_started_counts_each(read, tasks, count):
+    trace = read(sacct({}, {"JobID": f"16_{tasks}", "Start": "None"}))
+    assert trace.skipped == {"never started": count}
+
+
+def test_a_later_export_replaces_what_an_earlier_one_left_open(read):
+    pending = {"State": "PENDING", "Start": "Unknown", "End": "Unknown"}
+    earlier = sacct(
+        pending, {"State": "RUNNING", "End": "Unknown"}, {**pending, "JobID": "5_[1-3]"}
+    )
+    later = sacct({}, {}, {"JobID": "5_1"}, {**pending, "JobID": "5_[2-3]"})
+    for text in (earlier + later, later + earlier):
+        trace = read(text)
+        assert rows(trace, "job_id") == [("1",), ("2",), ("5_1",)]
+        assert trace.skipped == {"never started": 2}
+
+
+def test_a_job_cancelled_with_no_allocation_never_started(read):
+    instant = {"State": "CANCELLED by 1", "End": JOB["Start"], "Elapsed": "00:00:00"}
+    queued = {**instant, "AllocTRES": ""}
+    trace = read(sacct({**queued, "NodeList": "None assigned"}, queued, instant))
+    assert (rows(trace, "job_id"), trace.skipped) == ([("3",)], {"never started": 2})
+
+
+def test_allocgres_is_the_job_s_total(read):
+    job = {"AllocTRES": "cpu=8,node=2", "AllocGRES": "gpu:v100:8", "ReqGRES": "gpu:4"}
+    assert rows(read(sacct(job)), "num_gpu") == [(8,)]
+
+
+def test_a_share_of_a_gpu_gets_a_warning(read):
+    assert "(gres/mps) was used by 1 job" in said(read((FAULTS / "mps.txt").read_text()))
+
+
+def waited(submit, start, **more):
+    return {"Submit": submit, "Start": start, "End": start, "Elapsed": "00:00:00", **more}
+
+
+@pytest.mark.parametrize(
+    ("job", "wait"),
+    [
+        (waited("2024-10-27T02:50:00", "2024-10-27T02:05:00"), 900),
+        (waited("2024-03-10T01:59:00", "2024-03-10T03:01:00", Planned="00:02:00"), 120),
+        (waited("2024-11-03T00:30:00", "2024-11-03T02:30:00", Reserved="03:00:00"), 10800),
+    ],
+)
+def test_a_wait_across_a_clock_change_is_corrected_where_its_row_shows_it(read, job, wait):
+    trace = read(sacct(job))
+    assert rows(trace, "recorded_wait") == [(wait,)]
+    assert "corrected" in said(trace)
+
+
+def test_any_other_wait_across_a_clock_change_is_warned_of(read):
+    shown = said(read((FAULTS / "clock-change.txt").read_text()))
+    assert "changed on 2025-03-30, so the recorded wait of 1 job may be an hour off" in shown
+    job = waited("2025-03-30T01:59:50", "2025-03-30T03:00:10")
+    assert "in some countries on 2025-03-30" in said(read(sacct(job)))
+    night = {"Start": "2025-03-30T00:00:00", "End": "2025-03-30T05:00:00", "Elapsed": "05:00:00"}
+    assert not read(sacct(job, {**night, "Submit": night["Start"]})).warnings
+
+
+@pytest.mark.parametrize("fields", [list(JOB), ["User", "JobID", *list(JOB)[2:], "JobName"]])
+def test_a_last_row_cut_anywhere_before_its_free_text_is_refused(read, fields):
+    text = sacct({"JobName": "x"}, {"JobName": "y"}, fields=fields)
+    begin = text.rindex("\n", 0, -1) + 1
+    for end in range(begin + 1, text.rindex("node=1") + len("node=1")):
+        with pytest.raises(InputError, match="line 3: "):
+            read(text[:end])
+
+
+def test_the_documented_command_s_export_is_read_whole(read):
+    manual = (Path(__file__).parents[2] / "docs/traces.md").read_text()
+    fields = re.search(r"--format=(\S+)", manual)[1].split(",")
+    times = {"Submit": "1705744800", "Eligible": "1705744800", "Start": "1705744860"}
+    odd = {"Constraints": "a100|h100", "NodeList": "n[1-2]", "SubmitLine": "sbatch --wrap a | b\nc"}
+    job = {**times, **odd, "End": "1705748460", "Account": "lab", "QOS": "low"}
+    trace = read(sacct(job, job, fields=fields))
+    assert rows(trace, *odd, "Account", "QOS") == [(*odd.values(), "lab", "low")] * 2

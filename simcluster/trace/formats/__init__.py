@@ -1,13 +1,15 @@
 """The trace formats. A new one is a module here, and a line in `FORMATS`."""
 
+import re
 from collections.abc import Iterable
 
 from simcluster.core.columns import COLUMNS, key
 from simcluster.core.errors import InputError, unknown
 from simcluster.files.source import Content
 from simcluster.trace.columns import Format
-from simcluster.trace.formats.alibaba import OPENB, PAI_RAW, SPOT
+from simcluster.trace.formats.alibaba import OPENB, PAI, PAI_RAW, SPOT
 from simcluster.trace.formats.helios import ACME, HELIOS
+from simcluster.trace.formats.pbs import PBS
 from simcluster.trace.formats.philly import PHILLY
 from simcluster.trace.formats.sacct import SACCT
 from simcluster.trace.formats.swf import SWF
@@ -17,19 +19,6 @@ CANONICAL = Format("canonical", signatures=("submit_time num_gpu mem_gb",), doub
 
 TIRESIAS = Format(
     "tiresias", signatures=("submit_time num_gpu iterations interval",), doubt_units=True
-)
-
-# The CSV of Alibaba's PAI simulator. Its requests are totals already, whatever num_pod says.
-PAI = Format(
-    "pai",
-    lambda mapper: mapper.take("recorded_wait", "wait_time"),
-    signatures=(
-        "submit_time num_gpu num_pod",
-        "submit_time num_gpu group_gpu_dur",
-        "job_id num_inst submit_time num_cpu num_gpu gpu_type duration user",
-    ),
-    numeric=("wait_time",),
-    doubt_units=True,
 )
 
 
@@ -43,11 +32,26 @@ FORMATS = (
     ACME,
     HELIOS,
     SACCT,
+    PBS,
     PHILLY,
     SWF,
     PAI_RAW,
 )
 KNOWN_COLUMNS = {*COLUMNS, *(name for it in FORMATS for name in " ".join(it.signatures).split())}
+
+# Logs that are known, but not read.
+_FOREIGN = {
+    "LSF": re.compile(
+        rb'^"JOB_(?:FINISH2?|NEW|START|STATUS|RESIZE)" +"|^Accounting information about jobs'
+        rb"|^Job <\d+(?:\[\d+\])?>, |^JOBID +USER +STAT +QUEUE",
+        re.MULTILINE,
+    ),
+    "Grid Engine": re.compile(
+        rb'^={20,}\s+qname\s|^\{"job_number":'
+        rb"|^(?:[^:,|\n]*:){5}\d+:[^:\n]*:-?[\d.]+(?::\d+){5}(?::[^:\n]*){25}",
+        re.MULTILINE,
+    ),
+}
 
 
 def named(name: str) -> Format:
@@ -60,6 +64,13 @@ def named(name: str) -> Format:
 
 def by_content(content: Content) -> Format | None:
     """The format of a file that needs no header, if it is one."""
+    for scheduler, pattern in _FOREIGN.items():
+        if pattern.search(content.data[:20_000]):
+            raise InputError(
+                f"{content.name} is a log of {scheduler}, which simcluster does not read. Make a "
+                "CSV of it with the columns submit_time, start_time, end_time and num_gpu, and "
+                "perhaps job_id and user."
+            )
     return next((format for format in FORMATS if format.sniff and format.sniff(content)), None)
 
 

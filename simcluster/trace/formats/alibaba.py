@@ -1,4 +1,4 @@
-"""Alibaba's traces: PAI's raw tables of 2020, the openb pods of 2023 and the spot jobs of 2026."""
+"""Alibaba's traces: PAI's jobs of 2020, the openb pods of 2023 and the spot jobs of 2026."""
 
 from pathlib import Path
 
@@ -20,6 +20,7 @@ _NUMERIC = ("inst_num", "start_time", "end_time", "plan_cpu", "plan_mem", "plan_
 _TASK = ("job_name", "task_name", "inst_num", "status", *_NUMERIC[1:], "gpu_type")
 _STATES = {"terminated", "failed", "running", "waiting"}
 _TOTALS = (("num_gpu", "plan_gpu", 100), ("num_cpu", "plan_cpu", 100), ("mem_gb", "plan_mem", 1))
+_PAI_TYPES = ("CPU", "MISC", "T4", "P100", "V100", "V100M32")
 _PRIORITY = {"LS": 2, "Guaranteed": 2, "Burstable": 1, "BE": 0}
 
 
@@ -129,6 +130,42 @@ def _read_raw(mapper: ColumnMapper) -> None:
 PAI_RAW = Format("pai-raw", _read_raw, sniff=lambda it: _fields(it) is not None, open=_open_raw)
 
 
+def _read_pai(mapper: ColumnMapper) -> None:
+    """Alibaba's simulator multiplies the requests by num_inst, and ignores num_pod."""
+    mapper.take("recorded_wait", "wait_time")
+    mapper.take("num_inst", "num_inst")
+    instances = np.fmax(mapper.values.get("num_inst", np.ones(len(mapper.table))), 1)
+    # A table of one's own may have the same columns, with totals, but hardly PAI's GPU types.
+    if not ((instances > 1).any() and mapper.cells("gpu_type").isin(_PAI_TYPES).all()):
+        return
+    requests = [name for name in ("num_gpu", "num_cpu") if not mapper.settled(name)]
+    for name in requests:
+        if column := mapper.use(name):
+            with np.errstate(over="ignore"):
+                total = (mapper.table.numbers(column) * instances).round(9)
+            mapper.put(name, total, f"{column} x num_inst")
+    if requests:
+        mapper.warn(
+            instances > 1,
+            "As in Alibaba's simulator, requests count per instance, which multiplies those of "
+            "{jobs}. If they are totals already, pass --format canonical.",
+        )
+
+
+# The CSV files of Alibaba's PAI simulator, with estimates and without.
+PAI = Format(
+    "pai",
+    _read_pai,
+    signatures=(
+        "submit_time num_gpu num_pod",
+        "submit_time num_gpu group_gpu_dur",
+        "job_id num_inst submit_time num_cpu num_gpu gpu_type duration user",
+    ),
+    numeric=("wait_time",),
+    doubt_units=True,
+)
+
+
 def _read_openb(mapper: ColumnMapper) -> None:
     mapper.take("job_id", "name")
     mapper.take("submit_time", "creation_time")
@@ -143,6 +180,24 @@ def _read_openb(mapper: ColumnMapper) -> None:
     mapper.take("gpu_type", "gpu_spec")
     mapper.take("status", "pod_phase")
     mapper.rank("priority", "qos", _PRIORITY)
+    _warn_of_the_last_second(mapper)
+
+
+def _warn_of_the_last_second(mapper: ColumnMapper) -> None:
+    """Pods that still ran when the recording stopped have that moment as their deletion_time."""
+    if not {"start_time", "end_time"} <= mapper.times.keys() or "num_gpu" not in mapper.values:
+        return
+    end = mapper.times["end_time"].seconds
+    with np.errstate(over="ignore", invalid="ignore"):
+        work = mapper.between("start_time", "end_time") * mapper.values["num_gpu"]
+    ran = np.isfinite(work) & ~mapper.table.faulty()
+    last = ran & (end == end.max(where=ran, initial=0))
+    if last.sum() > 1 and (total := work[ran].sum()) > 0:
+        mapper.warnings.append(
+            f"{last.sum():,} pods end at the trace's last second, and hold "
+            f"{work[last].sum() / total:.0%} of its GPU time. They were probably still running, "
+            "so their durations are too short."
+        )
 
 
 OPENB = Format(

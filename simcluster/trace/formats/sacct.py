@@ -10,14 +10,12 @@ from simcluster.files.dates import Instants
 from simcluster.files.numbers import Floats, Mask, each_distinct, matches
 from simcluster.trace.columns import ColumnMapper, Format, Origin
 from simcluster.trace.formats import sacct_tres as tres
-from simcluster.trace.formats.sacct_jobs import link_parts, skip_unfinished
+from simcluster.trace.formats.attempts import keep_held, link_parts
+from simcluster.trace.formats.sacct_clock import read_wait
+from simcluster.trace.formats.sacct_jobs import skip_unfinished
 from simcluster.trace.formats.sacct_json import is_sacct_json, open_json
 from simcluster.trace.formats.sacct_rows import cut_rows, refuse_aligned
 from simcluster.trace.formats.sbatch import SbatchOptions, parse_submit_line
-
-HELD = (
-    "held_time"  # from Submit to Eligible: a dependency, a hold or a requeue, which is not queueing
-)
 
 
 def _read(mapper: ColumnMapper) -> None:
@@ -38,6 +36,7 @@ def _read(mapper: ColumnMapper) -> None:
     doubts = _read_resources(mapper)
     skip_unfinished(mapper, ids)
     follows = link_parts(mapper, ids, id_column)
+    read_wait(mapper)
     for rows, message in doubts:
         mapper.warn(rows, message)
     mapper.warn(
@@ -46,7 +45,7 @@ def _read(mapper: ColumnMapper) -> None:
         "when it fits. That concerns {jobs}, with ids like 11+0.",
     )
     if held is not None:
-        _keep_held(mapper, held, follows)
+        keep_held(mapper, held, follows)
     for name, values in submitted.items():
         if values[mapper.kept].any():
             mapper.extras[name] = values
@@ -69,20 +68,6 @@ def _read_submit_line(mapper: ColumnMapper) -> dict[str, pd.Series]:
         if several.any():
             mapper.put("vc", used.mask(several, named), f"{column}, else {partition}")
     return {"nice": given["nice"].fillna(0), "no_requeue": given["no_requeue"]}
-
-
-def _keep_held(mapper: ColumnMapper, held: Floats, requeued: Mask) -> None:
-    mapper.extras[HELD] = held
-    for rows, cause in (
-        (~requeued, "Dependencies or holds kept {jobs} from being eligible at once"),
-        (requeued, "After a requeue, Slurm kept {jobs} from being eligible at once"),
-    ):
-        hours = np.nansum(held[rows & mapper.kept]) / 3600
-        mapper.warn(
-            rows & (held > 60),
-            f"{cause}, for {hours:,.1f} hours in all. That is not queueing: a job arrives when "
-            f"eligible, and {HELD} has it.",
-        )
 
 
 def _read_times(mapper: ColumnMapper) -> Floats | None:

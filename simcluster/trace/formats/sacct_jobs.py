@@ -1,4 +1,4 @@
-"""Which of sacct's rows are jobs to replay, and which are parts of one job."""
+"""Which of sacct's rows are jobs to replay."""
 
 import re
 
@@ -13,15 +13,10 @@ _NO_NODE = "None assigned"
 _TASKS = re.compile(r"(\d{1,7})(?:-(\d{1,7})(?::([1-9]\d{0,6}))?)?", re.ASCII)
 
 
-def _field(mapper: ColumnMapper, name: str) -> pd.Series:
-    column = mapper.table.find(name)
-    return mapper.table.text(column) if column else pd.Series("", range(len(mapper.table)))
-
-
 def skip_unfinished(mapper: ColumnMapper, ids: pd.Series) -> None:
     """Leave out jobs that never started or have no end, and rows that another row replaces."""
     jobs = np.array(ids != "")
-    state = mapper.values.get("status", _field(mapper, "State")).str.upper()
+    state = mapper.values.get("status", mapper.cells("State")).str.upper()
     unstarted = mapper.never("start_time") | np.array(state == "PENDING")
     unstarted |= _left_the_queue(mapper, state)
     running = mapper.never("end_time") | np.array(state.isin(["RUNNING", "SUSPENDED"]))
@@ -30,7 +25,7 @@ def skip_unfinished(mapper: ColumnMapper, ids: pd.Series) -> None:
     _count_array_tasks(mapper, ids, mapper.skip(jobs & unstarted, NEVER_STARTED))
     running = mapper.skip(jobs & running, NO_END)
     mapper.warn(
-        np.array(_field(mapper, "NodeList") == _NO_NODE),
+        np.array(mapper.cells("NodeList") == _NO_NODE),
         "Slurm gives a Start but no node for {jobs}, probably cancelled in the queue. "
         f"To leave them out, pass --where '{mapper.table.find('NodeList')}!={_NO_NODE}'.",
     )
@@ -50,9 +45,9 @@ def _left_the_queue(mapper: ColumnMapper, state: pd.Series) -> Mask:
         instant = mapper.between("start_time", "end_time") == 0
     else:
         return np.zeros(len(state), dtype=bool)
-    nodes = _field(mapper, "NodeList")
+    nodes = mapper.cells("NodeList")
     withdrawn = state.isin(["CANCELLED", "DEADLINE", "REVOKED"]) & (nodes == "")
-    unallocated = _field(mapper, "AllocTRES") == ""
+    unallocated = mapper.cells("AllocTRES") == ""
     return np.array(instant & unallocated & (withdrawn | (nodes == _NO_NODE)))
 
 
@@ -60,8 +55,8 @@ def _skip_repeats(mapper: ColumnMapper, ids: pd.Series, unstarted: Mask, running
     """Exports that overlap list a job again, perhaps further on. The furthest row stands."""
     if not ids[mapper.kept].duplicated().any():
         return
-    submit = _field(mapper, "Submit") if mapper.table.find("Submit") else _field(mapper, "Eligible")
-    rows = pd.DataFrame({"id": ids, "cluster": _field(mapper, "Cluster"), "submit": submit})
+    submit = mapper.cells("Submit") if mapper.table.find("Submit") else mapper.cells("Eligible")
+    rows = pd.DataFrame({"id": ids, "cluster": mapper.cells("Cluster"), "submit": submit})
     job = list(rows)
     start = mapper.times["start_time"].seconds if "start_time" in mapper.times else 0
     rows = rows.assign(
@@ -79,7 +74,7 @@ def _count_array_tasks(mapper: ColumnMapper, ids: pd.Series, unstarted: Mask) ->
     ranges = unstarted & matches(ids, r"[0-9]+_\[.*")
     if not ranges.any():
         return
-    arrays = _field(mapper, "Cluster") + " " + ids.str.replace(r"_.*", "", regex=True)
+    arrays = mapper.cells("Cluster") + " " + ids.str.replace(r"_.*", "", regex=True)
     tasks: dict[str, int] = {}
     for array, name in zip(arrays[ranges], ids[ranges], strict=True):
         tasks[array] = tasks.get(array, 0) | _task_bits(name.partition("[")[2])
@@ -103,29 +98,3 @@ def _task_bits(text: str) -> int:
         if count := len(range(first, min(last, _MAX_TASK) + 1, step)):
             bits |= int(("0" * (step - 1) + "1") * count, 2) << first
     return bits or 1
-
-
-def link_parts(mapper: ColumnMapper, ids: pd.Series, column: str) -> Mask:
-    """Number the rows of a requeued or resized job, and let each depend on the one before.
-
-    Returns the rows that follow another.
-    """
-    follows = np.zeros(len(ids), dtype=bool)
-    if mapper.settled("job_id"):
-        return follows
-    shared = ids[mapper.kept & ~mapper.table.faulty()].duplicated(keep=False)
-    if shared.any():
-        times = [name for name in ("start_time", "submit_time") if name in mapper.times]
-        rows = pd.DataFrame({name: mapper.times[name].seconds for name in times}, ids.index)
-        rows = rows.assign(id=ids, cluster=_field(mapper, "Cluster"))
-        rows = rows.assign(user=mapper.values.get("user", "")).loc[shared.index[shared]]
-        rows = rows.sort_values(times, kind="stable")
-        rows["part"] = rows["id"] + "#" + (rows.groupby("id").cumcount() + 1).astype("str")
-        # On another cluster or under another user, the same id is another job.
-        before = rows.groupby(["id", "cluster", "user"])["part"].shift().reindex(ids.index)
-        follows = before.notna().to_numpy()
-        if follows.any():
-            mapper.put("depends_on", before.fillna("").astype("str"), "the job's part before")
-        ids = rows["part"].reindex(ids.index).fillna(ids)
-    mapper.put("job_id", ids, column)
-    return follows

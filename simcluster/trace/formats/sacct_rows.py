@@ -8,6 +8,8 @@ is read, the row is malformed.
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from simcluster.core.columns import key
 from simcluster.core.errors import InputError, counted
 from simcluster.files.header import Header
@@ -36,6 +38,10 @@ _SHAPES = {
     )
     for name in names.split()
 }
+# Free text hardly ever has one of these in the right place by chance.
+_TELLING = {"submit", "eligible", "start", "end", "state", "alloctres", "reqtres"}
+_WORDS = ("None", "Unknown", "UNLIMITED", "Partition_Limit", "INVALID")
+_COMMA_IN_TRES = re.compile(rb"cpu=\d+,[\w/:]+=")
 _ONE_LINE = re.compile(r".*")
 _ALIGNED = re.compile(rb"JobID[ \w]*\r?\n-+ -+[ -]*\r?\n")
 _ADVICE = "Export JobName last, or with a --delimiter that no name holds"
@@ -45,6 +51,39 @@ def cut_rows(content: Content, header: Header) -> InputTable | None:
     """The table of sacct's own output, or None for one that has been saved again as CSV."""
     if header.quoted or (header.delimiter in ",;\t" and _has_quoted_cells(content, header)):
         return None
+    if header.delimiter == "," and (found := _COMMA_IN_TRES.search(content.data)):
+        line = content.data.count(b"\n", 0, found.start()) + 1
+        raise InputError(
+            f"{content.name}, line {line}: commas stand both between the fields and inside the "
+            "lists of TRES, so the two cannot be told apart. Run sacct again without --delimiter."
+        )
+    table = _cut(content, header)
+    if not content.data.endswith((b"\n", b"\r")) and len(table):
+        _check_last_cell(table)
+    return table
+
+
+def _check_last_cell(table: InputTable) -> None:
+    """sacct ends every row with a line break. Without it, the last cell may be cut short."""
+    column = table.frame.columns[-1]
+    if key(column) not in _SHAPES:
+        return
+    cells = table.text(column)
+    others = cells.iloc[:-1][cells.iloc[:-1] != ""]
+    for whole in (r".*\bnode=\d.*", r".*\d:\d\d:\d\d"):
+        if len(others) and others.str.fullmatch(whole).all():
+            if re.fullmatch(whole, cells.iloc[-1]) or cells.iloc[-1] in _WORDS:
+                return
+            last = np.arange(len(table)) == len(table) - 1
+            table.fault(last, column, "the other rows have more, so the file seems cut short")
+            return
+    table.warnings.append(
+        f"{table.place(len(table) - 1)}: the file does not end in a line break as sacct's output "
+        f"does, so {column} may be cut short."
+    )
+
+
+def _cut(content: Content, header: Header) -> InputTable:
     body, delimiter = body_of(content.data, header)
     names = list(header.names)
     if names[-1]:  # under --fields, only the rows can show that sacct -p ended each in a delimiter
@@ -138,6 +177,8 @@ class _Cutter:
                 break
             if (found or not self._free[0]) and self._begins_row(lines[end]):
                 break
+            if self._free[self._last] and end == len(lines) - 1:
+                break  # a last line with no line break may be a row that was cut short
             text += "\n" + lines[end]
         if not found and end == limit:
             self._searched = max(self._searched, limit)
@@ -153,7 +194,18 @@ class _Cutter:
         if list(map(key, cells[:3])) == self._keys[:3]:
             return True  # the header again
         has_id = any(it in ("jobid", "jobidraw") for it in self._keys[:lead])
-        return (fits and has_id and len(cells) > 1) or bool(self._fit(line))
+        if fits and has_id and len(cells) > 1:
+            return True
+        return self._is_part_of_row(cells[:-1]) or bool(self._fit(line))
+
+    def _is_part_of_row(self, cells: list[str]) -> bool:
+        """Whether cells have the shapes of a row's first fields, with a telling one among them."""
+        telling = False
+        for name, shape, cell in zip(self._keys, self._shapes, cells, strict=False):
+            if not shape.fullmatch(cell.strip()):
+                break
+            telling = telling or (name in _TELLING and bool(cell.strip()))
+        return telling
 
     def _fit(self, text: str) -> list[str] | str | None:
         """A row's cells, or why they are in doubt, or None if the text cannot be one row."""

@@ -12,7 +12,7 @@ from simcluster.files.numbers import Floats
 from simcluster.files.rows import collect, regular_rows
 from simcluster.files.source import Content
 from simcluster.files.table import InputTable, from_rows
-from simcluster.trace.columns import ColumnMapper, Format
+from simcluster.trace.columns import NEVER_STARTED, ColumnMapper, Format
 
 _FIELDS = (
     *("job_id", "submit_time", "wait_time", "run_time", "allocated_processors", "cpu_time"),
@@ -68,6 +68,7 @@ def _read(mapper: ColumnMapper) -> None:
     mapper.skip(np.isin(status, _PARTS), "partial record", jobs=False)
     mapper.skip(sound & np.isnan(duration), "no run time")
     mapper.skip(sound & ~(processors > 0), "no processors")
+    mapper.skip(sound & (status == 5) & (duration == 0) & ~(allocated > 0), NEVER_STARTED)
 
     mapper.put("duration", duration, "run_time")
     mapper.put("num_gpu", processors, "allocated_processors, else requested_processors")

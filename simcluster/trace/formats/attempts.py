@@ -1,0 +1,50 @@
+"""What the logs of Slurm and PBS share: jobs that are held, and jobs that run more than once."""
+
+import numpy as np
+import pandas as pd
+
+from simcluster.files.numbers import Floats, Mask
+from simcluster.trace.columns import ColumnMapper
+
+HELD = "held_time"  # before a job is eligible: a dependency, a hold or a requeue, not queueing
+
+
+def keep_held(mapper: ColumnMapper, held: Floats, requeued: Mask) -> None:
+    """Keep each job's time before it was eligible as an extra column, and say so."""
+    mapper.extras[HELD] = held
+    for rows, cause in (
+        (~requeued, "Dependencies or holds kept {jobs} from being eligible at once"),
+        (requeued, "A requeue kept {jobs} from being eligible again at once"),
+    ):
+        hours = np.nansum(held[rows & mapper.kept]) / 3600
+        mapper.warn(
+            rows & (held > 60),
+            f"{cause}, for {hours:,.1f} hours in all. That is not queueing: a job arrives when "
+            f"eligible, and {HELD} has it.",
+        )
+
+
+def link_parts(mapper: ColumnMapper, ids: pd.Series, column: str) -> Mask:
+    """Number the rows of a requeued or resized job, and let each depend on the one before.
+
+    Returns the rows that follow another.
+    """
+    follows = np.zeros(len(ids), dtype=bool)
+    if mapper.settled("job_id"):
+        return follows
+    shared = ids[mapper.kept & ~mapper.table.faulty()].duplicated(keep=False)
+    if shared.any():
+        times = [name for name in ("start_time", "submit_time") if name in mapper.times]
+        rows = pd.DataFrame({name: mapper.times[name].seconds for name in times}, ids.index)
+        rows = rows.assign(id=ids, cluster=mapper.cells("Cluster"))
+        rows = rows.assign(user=mapper.values.get("user", "")).loc[shared.index[shared]]
+        rows = rows.sort_values(times, kind="stable")
+        rows["part"] = rows["id"] + "#" + (rows.groupby("id").cumcount() + 1).astype("str")
+        # On another cluster or under another user, the same id is another job.
+        before = rows.groupby(["id", "cluster", "user"])["part"].shift().reindex(ids.index)
+        follows = before.notna().to_numpy()
+        if follows.any():
+            mapper.put("depends_on", before.fillna("").astype("str"), "the job's part before")
+        ids = rows["part"].reindex(ids.index).fillna(ids)
+    mapper.put("job_id", ids, column)
+    return follows
