@@ -10,6 +10,7 @@ from simcluster.core.errors import counted
 from simcluster.report.format import amount, capital, change, duration, share
 from simcluster.report.selection import (
     coverage,
+    grouped_jobs,
     is_mixed,
     labels_without_seed,
     many_without_gpus,
@@ -161,7 +162,7 @@ def _no_gain(shortfalls: Sequence[Shortfall], drops_work: bool) -> list[str]:
 
 def _losers(results: Results, row: Row) -> list[str]:
     prefix, groups = prefix_of(results.metric), results.who_pays
-    kind = coverage(results, f"{prefix}mean_jct") or "jobs"
+    kind = grouped_jobs(results) or "jobs"
     shares = (
         f"{share(row[f'{prefix}jobs_slower'])} of {{}} and {share(row[f'{prefix}users_slower'])}"
     )

@@ -8,7 +8,7 @@ from simcluster.core.errors import InputError, unknown
 from simcluster.engine.run import Run
 from simcluster.study.dropped import drops_work
 from simcluster.study.grid import PREEMPTION, short_label, unique_labels
-from simcluster.study.metrics import METRICS
+from simcluster.study.metrics import METRICS, prefix_of
 from simcluster.study.results import ConfigurationSummary, Results
 from simcluster.study.saved import results_of
 
@@ -115,6 +115,20 @@ def note(results: Results, shown: Sequence[ConfigurationSummary], *more: str) ->
     if any(configuration.summary["assumptions"] for configuration in shown):
         parts.append("assumed pipelines")
     return "; ".join(filter(None, parts))
+
+
+def dropping_note(results: Results, shown: Sequence[ConfigurationSummary]) -> str:
+    """For a figure that has no mark of its own for the configurations that drop work."""
+    drops = drops_work(results)
+    labels = [f"“{it.short_label}”" for it in shown if drops[it.name]]
+    if len(labels) > 2:
+        labels = [labels[0], f"{len(labels) - 1} more"]
+    return f"work is dropped under {' and '.join(labels)}" if labels else ""
+
+
+def grouped_jobs(results: Results) -> str:
+    """Which kind of job the tables by group cover, where the trace has both; else nothing."""
+    return coverage(results, f"{prefix_of(results.metric)}mean_wait")
 
 
 def own_note(results: Results, shown: ConfigurationSummary) -> str:

@@ -19,6 +19,7 @@ from simcluster.report.format import (
 from simcluster.report.selection import (
     against,
     coverage,
+    grouped_jobs,
     is_mixed,
     many_without_gpus,
     rows_of,
@@ -145,9 +146,7 @@ def _changes_table(results: Results, rows: pd.DataFrame) -> Table:
             numbers("GPU time completed", -judged["dropped_gpu_time"], change),
         ]
         remark = f"Changes in work completed are shares of what either run completes. {remark}"
-    kind = ""
-    if is_mixed(results):
-        kind = f", with times of {coverage(results, prefix + 'mean_jct')}"
+    kind = f", with times of {grouped_jobs(results)}" if is_mixed(results) else ""
     title = f"Change against {against(results)}{kind}"
     return Table(title, [_labels(rows), first, *others], remark)
 
@@ -355,9 +354,7 @@ def _worst_hit(results: Results, name: str) -> str:
 
 
 def _among(results: Results) -> str:
-    """Which jobs the tables by group cover, where the trace has two kinds."""
-    kind = coverage(results, prefix_of(results.metric) + "mean_wait")
-    return f" among {kind}" if kind else ""
+    return f" among {kind}" if (kind := grouped_jobs(results)) else ""
 
 
 def _left_off(results: Results, shown: Shown) -> str:

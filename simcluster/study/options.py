@@ -31,7 +31,8 @@ class ComparisonOptions(Options):
     Repeat it to narrow the choice. By default the first."""
 
     metric: str = "mean_jct"
-    """The metric that decides better and worse, such as mean_wait or p95_jct."""
+    """The metric that decides better and worse, such as mean_wait or p95_jct. For the jobs without
+    GPUs in a trace that has both kinds, put cpu_only_ before it."""
 
     repeats: int = Field(0, ge=0, le=10_000)
     """Further replays with shaken submit times and fresh seeds, which give each metric a band.
@@ -73,7 +74,7 @@ class SizeOptions(Options):
     """What `size` searches for."""
 
     target: Names = Field(min_length=1)
-    """A bound to meet, such as p95_wait<=1h. Repeat it for several."""
+    """A bound to meet, such as p95_wait<=1h or cpu_only_mean_wait<=10m. Repeat it for several."""
 
     grow: str | None = None
     """The node group of a cluster file whose count changes."""

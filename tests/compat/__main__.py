@@ -64,7 +64,12 @@ def _fields(name, content):
         }
     document = json.loads(content)
     rows = document.pop("summary", [])  # a study's, as in summary.csv
-    return document | {key: [row[key] for row in rows] for key in (rows[0] if rows else ())}
+    answers = document.pop("answers", None) or []  # a sizing's, as in answers.csv
+    return document | _columns(rows, "") | _columns(answers, "answers.")
+
+
+def _columns(rows, prefix):
+    return {prefix + key: [row[key] for row in rows] for key in (rows[0] if rows else ())}
 
 
 def open_folders(folder):

@@ -12,4 +12,9 @@ class Correction(NamedTuple):
     reason: str
 
 
-CORRECTIONS: list[Correction] = []
+CORRECTIONS: list[Correction] = [
+    Correction(
+        ("compare-clusters/*:jobs_slower", "compare-clusters/printed.json:warnings"),
+        "A dropped job counts as slower, and the warning gives the GPU time that was dropped.",
+    ),
+]

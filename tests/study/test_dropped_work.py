@@ -8,6 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import simcluster as sc
+from simcluster.report.figures.cdf import cdf_charts
+from simcluster.report.figures.changes import changes_chart
+from simcluster.report.figures.grid import curve_chart, heatmap_chart
 from simcluster.report.finding import finding
 from simcluster.report.selection import ranked
 from simcluster.report.terminal import describe_results
@@ -137,3 +140,15 @@ def test_the_judgement_does_not_depend_on_which_side_is_the_baseline(rows):
     assert found == pytest.approx([-it for it in shortfall(other, one)])
     assert np.sign(found.dropped_jobs) == np.sign(sum(second) - sum(first))
     assert np.sign(found.dropped_gpu_time) == np.sign(sum(t * (b - a) for t, a, b in rows))
+
+
+def test_figures_mark_the_configurations_that_drop_work():
+    results = sc.compare(ONE_LARGE, cluster=["2x8", "1x8"], policy=["fifo", "las"])
+    for chart in (changes_chart(results), curve_chart(results), heatmap_chart(results)):
+        marked = chart.data["name"][chart.data["drops_work"]]
+        assert sorted(marked) == sorted(results.summary.query("gpus == 8")["name"])
+    assert "work is dropped under “fifo, 1x8”" in cdf_charts(results)["jct"].note
+    assert heatmap_chart(results).data["column"].unique().tolist() == [
+        "fifo",
+        "las, with preemption",
+    ]

@@ -21,7 +21,7 @@ from simcluster.report.figures.style import (
     say,
     without,
 )
-from simcluster.report.selection import as_results, featured, note
+from simcluster.report.selection import as_results, coverage, dropping_note, featured, note
 from simcluster.study.results import ConfigurationSummary, Results
 
 _TITLES = {"jct": "Job completion time", "wait": "Wait"}
@@ -58,13 +58,14 @@ def cdf_charts(results: Results) -> dict[str, Chart]:
     measured = set(tables["jct"]["name"])
     labels = [it.short_label for it in shown if it.name in measured]
     empty = without([it.short_label for it in shown if it.name not in measured], "no job measured")
+    lacking = dropping_note(results, shown) or ("some jobs did not complete" if unfinished else "")
     height = rows_high(max(7, len(labels)) + 0.7 * legend_rows(labels))
     return {
         of: Chart(
             f"{of}_cdf",
             _TITLES[of],
             "The share of completed jobs within each time. Higher is better.",
-            note(results, shown, "some jobs did not complete" if unfinished else "", empty),
+            note(results, shown, coverage(results, "mean_jct"), lacking, empty),
             table,
             partial(_draw, results, shown, table, _TITLES[of]),
             (COLUMN_WIDTH, height),

@@ -13,7 +13,16 @@ from simcluster.report.figures.chart import COLUMN_WIDTH, Chart, rows_high
 from simcluster.report.figures.looks import Look, looks
 from simcluster.report.figures.style import GRID, INK, MUTED, name_rows, percent, say, spaced
 from simcluster.report.format import change
-from simcluster.report.selection import against, as_results, chosen_metric, featured, note, rows_of
+from simcluster.report.selection import (
+    against,
+    as_results,
+    chosen_metric,
+    coverage,
+    featured,
+    note,
+    rows_of,
+)
+from simcluster.study.dropped import drops_work
 from simcluster.study.metrics import METRICS
 from simcluster.study.results import Results
 
@@ -36,6 +45,7 @@ def changes_chart(results: Results, metric: str | None = None) -> Chart:
     if metric == results.metric:  # the tally is about that metric alone
         columns += ["better", "repeats", "verdict"]
     table = rows[["name", "label", *(column for column in columns if column in rows)]]
+    table = table.assign(drops_work=table["name"].map(drops_work(results)))
     legend = "bars: 90% of repeats" if "repeats" in rows else "one replay"
     return Chart(
         "changes",
@@ -44,7 +54,7 @@ def changes_chart(results: Results, metric: str | None = None) -> Chart:
         "repeats: it shows how much rests on accidents of timing, and is no confidence interval."
         if "repeats" in rows
         else "One replay of each configuration, so a small change may be an accident of timing.",
-        note(results, shown, f"against {against(results)}", legend),
+        note(results, shown, f"against {against(results)}", legend, coverage(results, metric)),
         table,
         partial(
             _draw,
@@ -64,11 +74,14 @@ def _draw(
     for place, (row, look) in enumerate(zip(table.to_dict("records"), styles, strict=True)):
         value, low, high = (row.get(f"{metric}_change{it}", np.nan) for it in ("", "_low", "_high"))
         ax.plot([low, high], [place] * 2, color=look.color, lw=6, alpha=0.4, solid_capstyle="butt")
-        ax.plot([value], [place], color=look.color, marker="o", markersize=5)
+        face = "white" if row["drops_work"] else look.color
+        ax.plot([value], [place], color=look.color, mfc=face, marker="o", markersize=5)
         words = "no ratio" if np.isnan(value) else change(value)
-        if row.get("repeats", 0) > 0:
-            words += f"\n{row['better']:.0f} of {row['repeats']:.0f}"
         words = "baseline" if baselines.iloc[place] else words
+        if row["drops_work"]:
+            words += "\ndrops work"
+        elif row.get("repeats", 0) > 0 and not baselines.iloc[place]:
+            words += f"\n{row['better']:.0f} of {row['repeats']:.0f}"
         say(ax, words, xy=(1.03, place), xycoords=("axes fraction", "data"))
     if "better" in table:
         say(

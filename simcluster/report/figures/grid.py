@@ -10,6 +10,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from simcluster.core.errors import InputError
@@ -33,7 +34,9 @@ from simcluster.report.figures.style import (
     without,
 )
 from simcluster.report.format import capital, duration, number
-from simcluster.report.selection import as_results, chosen_metric, note
+from simcluster.report.selection import as_results, chosen_metric, coverage, note
+from simcluster.study.dropped import drops_work
+from simcluster.study.grid import PREEMPTION
 from simcluster.study.metrics import METRICS
 from simcluster.study.results import ConfigurationSummary, Results
 
@@ -56,9 +59,10 @@ def lattice(results: Results, metric: str, across: str) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "series": [_words(it, others, results.axes) for it in every],
-            "column": [it.value_labels[across] for it in every],
+            "column": [it.value_labels[across] + _preemption(it, [across]) for it in every],
             "name": summary["name"],
             "oracle": [it.summary["oracle"] for it in every],
+            "drops_work": summary["name"].map(drops_work(results)),
             "value": summary[metric],
             "low": summary.get(f"{metric}_low", summary[metric]),
             "high": summary.get(f"{metric}_high", summary[metric]),
@@ -68,6 +72,7 @@ def lattice(results: Results, metric: str, across: str) -> pd.DataFrame:
     merged = groups.agg(
         name=("name", "first"),
         oracle=("oracle", "any"),
+        drops_work=("drops_work", "any"),
         value=("value", "mean"),
         low=("low", "min"),
         high=("high", "max"),
@@ -86,7 +91,14 @@ def _words(configuration: ConfigurationSummary, axes: Sequence[str], every: Sequ
     """Its values on those axes, or its policy if there are none and that does not vary."""
     labels = configuration.value_labels
     words = [labels[axis] if axis in _EVIDENT else f"{axis}={labels[axis]}" for axis in axes]
-    return ", ".join(words) or ("" if "policy" in every else configuration.settings["policy"])
+    text = ", ".join(words) + _preemption(configuration, axes)
+    return text or ("" if "policy" in every else configuration.settings["policy"])
+
+
+def _preemption(configuration: ConfigurationSummary, axes: Sequence[str]) -> str:
+    """What follows the name of a policy that preempts, among others that do not."""
+    by_policy = "policy" in axes and "preempt" not in configuration.values
+    return f", {PREEMPTION}" if by_policy and PREEMPTION in configuration.short_label else ""
 
 
 _MOST_TICKS = 8
@@ -133,7 +145,9 @@ def curve_chart(results: Results, metric: str | None = None) -> Chart:
     # A small cluster looks quick if it turns the large jobs away.
     completed = pd.Series([named[it].summary["completed"] for it in table["name"]], table.index)
     table["fewer_jobs"] = completed < completed.groupby(table["series"]).transform("max")
-    notes = [_band(results), "hollow: fewer jobs completed" if table["fewer_jobs"].any() else ""]
+    table["fewer_jobs"] |= table["drops_work"]
+    notes = [_band(results), "hollow: less work completed" if table["fewer_jobs"].any() else ""]
+    notes.append(coverage(results, metric))
     if len(series) > MOST_LINES:
         notes.append(f"the first {MOST_LINES} of {len(series):,} lines")
     if results.sizing:
@@ -268,12 +282,14 @@ def heatmap_chart(results: Results, metric: str | None = None) -> Chart:
         f"mean of {seeds(results)} seeds" if seeds(results) > 1 else "",
         f"the first {len(table)} of {len(whole):,} cells" if len(table) < len(whole) else "",
         "* oracle" if table["oracle"].any() else "",
+        "† drops work" if table["drops_work"].any() else "",
         "jobs completed differ" if results.summary["completed"].nunique() > 1 else "",
+        coverage(results, metric),
     ]
     return Chart(
         f"{metric}_heatmap",
         f"{capital(METRICS[metric].title)} over the grid",
-        "Lighter is better. A blank cell has no result.",
+        "Lighter is better. A blank cell has no result, and one that drops work is hatched.",
         note(results, results.configurations, *notes),
         table.drop(columns="oracle").rename(columns={"value": metric}),
         partial(_draw_heatmap, table, metric, across),
@@ -299,7 +315,9 @@ def _draw_heatmap(table: pd.DataFrame, metric: str, across: str, ax: Axes) -> No
     words += np.where(table["oracle"], "*", "")
     cells = table.assign(words=words).set_index(["series", "column"])
     values, texts = (cells[it].unstack().loc[rows, columns] for it in ("value", "words"))
-    numbers = values.to_numpy(float) / size
+    # A cell that drops work would take the best colour for it.
+    drops = cells["drops_work"].unstack().loc[rows, columns].eq(True).to_numpy()
+    numbers = np.where(drops, np.nan, values.to_numpy(float) / size)
     known = numbers[~np.isnan(numbers)]
     low, high = min(known, default=0), max(known, default=1)
     least = min(known[known > 0], default=1)  # the scale is linear from zero to here
@@ -322,6 +340,11 @@ def _draw_heatmap(table: pd.DataFrame, metric: str, across: str, ax: Axes) -> No
         cbar_kws=bar,
         ax=ax,
     )
+    for row, column in np.argwhere(drops):
+        text = f"{texts.iat[row, column]}†"
+        ax.add_patch(Rectangle((column, row), 1, 1, hatch="////", fc="white", ec="0.7", lw=0))
+        box = {"facecolor": "white", "linewidth": 0, "pad": 1}
+        ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", size="small", bbox=box)
     name_rows(ax, rows, first=0.5)
     crowded = len(columns) * max(map(len, columns)) > _LETTERS_ACROSS * (1 + (len(columns) > 5))
     slant: dict[str, Any] = (

@@ -19,7 +19,16 @@ from simcluster.report.figures.style import (
     plain,
     without,
 )
-from simcluster.report.selection import as_given, as_results, featured, note, rows_of
+from simcluster.report.selection import (
+    as_given,
+    as_results,
+    dropping_note,
+    featured,
+    grouped_jobs,
+    note,
+    rows_of,
+    worst_hit,
+)
 from simcluster.study.results import ConfigurationSummary, Results
 
 _MOST_GROUPS = 12
@@ -46,7 +55,7 @@ def who_pays_chart(results: Results, by: str, name: str = "who_pays") -> Chart:
         name,
         f"Mean wait by {by}",
         caption,
-        note(results, shown, cut, _empty(table, shown, "mean_wait")),
+        note(results, shown, cut, _empty(table, shown, "mean_wait"), *_scope(results, shown)),
         table,
         partial(_draw, results, shown, table, by, "mean_wait"),
         _size(table, shown),
@@ -64,7 +73,13 @@ def recorded_chart(results: Results, by: str) -> Chart:
         f"recorded_by_{by}",
         f"Simulated and recorded wait by {by}",
         "The nearer a configuration lies to the crosses, the more it is like the real cluster.",
-        note(results, shown, cut, _empty(table, shown, "simulated_mean_wait")),
+        note(
+            results,
+            shown,
+            cut,
+            _empty(table, shown, "simulated_mean_wait"),
+            *_scope(results, shown),
+        ),
         table,
         partial(_draw, results, shown, table, by, "simulated_mean_wait"),
         _size(table, shown),
@@ -79,12 +94,13 @@ def _groups(rows: pd.DataFrame, by: str) -> tuple[pd.DataFrame, str]:
     largest = rows.sort_values("jobs", ascending=False, kind="stable")["group"].unique()
     if len(largest) <= _MOST_GROUPS:
         return rows, ""
-    losers = []
-    if "wait_difference" in rows:
-        loss = rows.groupby("group")["wait_difference"].max()
-        losers = list(loss[loss > 0].nlargest(_MOST_GROUPS // 2).index)
+    losers = worst_hit(rows)[: _MOST_GROUPS // 2]
     kept = list(dict.fromkeys([*losers, *largest]))[:_MOST_GROUPS]
     return rows[rows["group"].isin(kept)], f"{len(kept)} of {len(largest):,} groups"
+
+
+def _scope(results: Results, shown: list[ConfigurationSummary]) -> tuple[str, str]:
+    return grouped_jobs(results), dropping_note(results, shown)
 
 
 def _empty(table: pd.DataFrame, shown: list[ConfigurationSummary], of: str) -> str:

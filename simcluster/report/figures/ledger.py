@@ -12,7 +12,7 @@ from simcluster.engine.run import LEDGER_ENTRIES, Run
 from simcluster.report.figures.chart import COLUMN_WIDTH, PAGE_WIDTH, Chart, rows_high
 from simcluster.report.figures.style import THOUSANDS, legend, lines_of, name_rows, percent, say
 from simcluster.report.format import number
-from simcluster.report.selection import as_results, featured, note, rows_of
+from simcluster.report.selection import as_results, dropping_note, featured, note, rows_of
 from simcluster.study.results import Results
 
 # Paul Tol's light palette, so that an entry is not taken for a policy.
@@ -54,7 +54,7 @@ def ledger_chart(results: Results, waste: bool) -> Chart:
             "ledger",
             "All GPU time",
             "From the first submission to the last end, so a run that ends later has more of it.",
-            note(results, shown),
+            note(results, shown, dropping_note(results, shown)),
             whole := table.assign(useful_unsuccessful=rows["useful_unsuccessful"]),
             partial(_draw_whole, whole),
             (COLUMN_WIDTH, rows_high(lines + 1 + 0.35 * len(entries))),
@@ -63,7 +63,7 @@ def ledger_chart(results: Results, waste: bool) -> Chart:
         "waste",
         "Waste and overhead",
         "The entries that useful and idle time would dwarf. Compare bars within a column only.",
-        note(results, shown),
+        note(results, shown, dropping_note(results, shown)),
         table,
         partial(_draw_waste, table, entries),
         (COLUMN_WIDTH if len(entries) <= 3 else PAGE_WIDTH, rows_high(lines + 1)),
