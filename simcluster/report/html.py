@@ -3,7 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
@@ -32,9 +32,10 @@ from simcluster.report.figures.progress import progress_chart
 from simcluster.report.figures.timeline import Timeline, usage_chart
 from simcluster.report.finding import finding
 from simcluster.report.format import visible
-from simcluster.report.selection import as_given, as_results, featured, own_note
+from simcluster.report.selection import as_given, as_results, featured, many_without_gpus, own_note
 from simcluster.report.tables import Table
 from simcluster.study.folder import FIGURES_FOLDER, PAGE
+from simcluster.study.metrics import METRICS, counterpart
 from simcluster.study.results import Results
 
 _MOST_ROWS, _MOST_BY_GROUP = 2000, 12  # configurations in a table
@@ -90,6 +91,10 @@ def _outcome(results: Results, cdfs: list[Chart]) -> Section:
         )
     if results.baseline:
         charts.append(changes_chart(results))
+        if many_without_gpus(results) and METRICS[results.metric].paired:
+            other = counterpart(results.metric)
+            if f"{other}_change" in results.summary:  # an old folder lacks it
+                charts.append(replace(changes_chart(results, other), name=f"{other}_changes"))
         own += tables.changes_tables(results, shown)
     elif "repeats" in results.summary:
         own.append(tables.band_table(results, shown))

@@ -4,6 +4,7 @@ import pytest
 
 import simcluster as sc
 from simcluster.report.finding import finding
+from simcluster.report.html import outline
 from simcluster.report.terminal import describe_results
 from tests.study.helpers import jobs, three_jobs
 
@@ -37,6 +38,13 @@ def test_a_cpu_only_metric_decides_the_repeats_and_who_pays():
     row = results.summary.iloc[1]
     assert (row.cpu_only_mean_wait_change, row.better) == (pytest.approx(-2 / 3), 3)
     assert results.who_pays.query("group == 'bob'")["mean_wait"].tolist() == [150, 50]
+
+
+def test_the_page_draws_the_changes_of_both_kinds_and_the_waits_of_the_metrics_kind():
+    results = sc.compare(MIXED, cluster=CLUSTERS, metric="cpu_only_mean_wait")
+    charts = {it.name: it for section in outline(results) for it in section.charts}
+    assert charts["mean_wait_changes"].note.endswith("GPU jobs")
+    assert charts["wait_cdf"].data["seconds"].tolist() == [0, 100, 200, 300, 0, 100]
 
 
 def test_a_cpu_only_change_covers_the_jobs_that_both_complete():

@@ -9,7 +9,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from simcluster.core.errors import unknown
-from simcluster.engine.run import Run, in_scope
+from simcluster.engine.run import Run, in_scope, past_warmup
 from simcluster.report.figures.chart import COLUMN_WIDTH, Chart, rows_high
 from simcluster.report.figures.looks import MOST_LINES, looks
 from simcluster.report.figures.style import (
@@ -21,7 +21,8 @@ from simcluster.report.figures.style import (
     say,
     without,
 )
-from simcluster.report.selection import as_results, coverage, dropping_note, featured, note
+from simcluster.report.selection import as_results, dropping_note, featured, grouped_jobs, note
+from simcluster.study.metrics import METRICS
 from simcluster.study.results import ConfigurationSummary, Results
 
 _TITLES = {"jct": "Job completion time", "wait": "Wait"}
@@ -43,7 +44,10 @@ def cdf_charts(results: Results) -> dict[str, Chart]:
     steps: dict[str, list[pd.DataFrame]] = {of: [] for of in _TITLES}
     for configuration in shown:
         run = results.runs[configuration.name]
-        jobs = run.jobs[in_scope(run.jobs, run.settings.warmup)]
+        scope = in_scope(run.jobs, run.settings.warmup)
+        if METRICS[results.metric].cpu_only:
+            scope = past_warmup(run.jobs, run.settings.warmup) & ~scope
+        jobs = run.jobs[scope]
         for of in _TITLES:
             steps[of].append(
                 _steps(jobs[of].dropna()).assign(
@@ -65,7 +69,7 @@ def cdf_charts(results: Results) -> dict[str, Chart]:
             f"{of}_cdf",
             _TITLES[of],
             "The share of completed jobs within each time. Higher is better.",
-            note(results, shown, coverage(results, "mean_jct"), lacking, empty),
+            note(results, shown, grouped_jobs(results), lacking, empty),
             table,
             partial(_draw, results, shown, table, _TITLES[of]),
             (COLUMN_WIDTH, height),
