@@ -34,6 +34,7 @@ OPTIONS = {
     "sweep": f"{STUDY} trace",
     "report": "",
     "inspect": f"{TRACE} out json",
+    "cluster": "out json",
     "generate": "out seed jobs cluster load users training",
     "fetch": "list cache mirror",
     "pipeline": """

@@ -23,6 +23,7 @@ COMMANDS = {
     "sweep": ("studies", "Run a study file's grid of settings, on many cores or machines."),
     "report": ("studies", "Make the page and the figures again from saved results."),
     "inspect": ("traces", "Say what a trace holds, and what is odd about it."),
+    "cluster": ("cluster", "Say what a cluster or a Slurm site holds, and write its cluster file."),
     "generate": ("traces", "Make a synthetic trace."),
     "fetch": ("traces", "Download a public trace."),
     "pipeline": ("pipeline", "Time one training step under a pipeline schedule."),

@@ -49,6 +49,14 @@ def compress_hosts(names: Iterable[str]) -> str:
     return ",".join(words)
 
 
+def further_hosts(like: str, taken: Iterable[str], count: int) -> list[str]:
+    """New names in the style of `like`, numbered on from the highest that is taken."""
+    stem, digits = match.groups() if (match := _NUMBERED.fullmatch(like)) else (f"{like}-", "1")
+    matches = filter(None, map(_NUMBERED.fullmatch, taken))
+    last = max((int(match[2]) for match in matches if match[1] == stem), default=1)
+    return [f"{stem}{last + step:0{len(digits)}}" for step in range(1, count + 1)]
+
+
 def _spans(text: str, inside: str) -> list[tuple[range, int]]:
     """The numbers between two brackets, each stretch with the width to which it is padded."""
     spans = []

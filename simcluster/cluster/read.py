@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from simcluster.cluster.hosts import MAX_NODES, expand_hosts
 from simcluster.cluster.slurm.files import find_files
 from simcluster.cluster.slurm.site import as_enforced, read_site
 from simcluster.cluster.spec import MAX_NODE_GPUS, ClusterSpec
@@ -24,6 +25,7 @@ _FORMS = (
     "Write NODESxGPUS (20x8), with any of cpus=, mem_gb= and type= after commas, "
     "or pool:GPUS (pool:176), or the path of a .toml or .csv file or of Slurm's files."
 )
+_TOO_MANY = f"this makes more nodes than the most, which is {MAX_NODES:,}."
 
 # For each key of a node, the columns that give it, and how many of their units make one of ours.
 _AMOUNTS = {
@@ -77,7 +79,15 @@ def read_source(text: str | Path, warnings: list[str]) -> ClusterSource:
         fields, files = read_site(site, warnings), site.used
     else:
         fields, files = _node_list(path, warnings), {str(path): "node list"}
-    return ClusterSource(as_enforced(ClusterSpec.from_keys(str(path), fields), warnings), files)
+    cluster = as_enforced(ClusterSpec.from_keys(str(path), fields), warnings)
+    named = {name for group in cluster.nodes for name in group.vc}
+    if empty := [partition.name for partition in cluster.partitions if partition.name not in named]:
+        warnings.append(f"No node is in these partitions: {', '.join(empty)}.")
+    return ClusterSource(cluster, files)
+
+
+def is_short_form(text: str) -> bool:
+    return bool(_SHORT.fullmatch(text.strip()))
 
 
 def _short_form(match: re.Match[str], place: str) -> dict[str, Any]:
@@ -104,7 +114,29 @@ def _toml(path: Path, warnings: list[str]) -> dict[str, Any]:
         if "node_names" in fields:
             raise InputError(f"{path}: with a node list, give the names in its name column.")
         fields |= _node_list(path.parent / fields["nodes"], warnings)
+    groups = fields.get("nodes")
+    if isinstance(groups, list) and any(isinstance(it, dict) and "hosts" in it for it in groups):
+        if "node_names" in fields:
+            raise InputError(f"{path}: give either hosts or node_names, and not both.")
+        fields["node_names"] = _take_hosts(path, groups)
     return fields
+
+
+def _take_hosts(path: Path, groups: list[Any]) -> list[str]:
+    """The names that the groups' `hosts` give. Each group is left with a count instead."""
+    names: list[str] = []
+    for number, group in enumerate(groups, 1):
+        try:
+            if not isinstance(group, dict) or not isinstance(group.get("hosts"), str):
+                raise InputError('give hosts, as in "n[1-4]", in every group or in none.')
+            hosts = expand_hosts(group.pop("hosts"))
+            if group.setdefault("count", len(hosts)) != len(hosts):
+                raise InputError(f"count is {group['count']}, but hosts names {len(hosts)}.")
+            if len(names := names + hosts) > MAX_NODES:
+                raise InputError(_TOO_MANY)
+        except InputError as error:
+            raise InputError(f"{path}: nodes #{number}: {error}") from None
+    return names
 
 
 def _node_list(path: Path, warnings: list[str]) -> dict[str, Any]:
@@ -121,18 +153,44 @@ def _node_list(path: Path, warnings: list[str]) -> dict[str, Any]:
         if column := table.find(*names):
             columns[key] = [text.strip() or None for text in table.text(column)]
     if column := table.find(*_TEXTS["name"]):
-        text = table.text(column).str.strip()
-        table.fault(text.duplicated().to_numpy(), column, "an earlier node has that name")
-        table.fault(~text.str.fullmatch(r"\S+").to_numpy(bool), column, "must be one word")
+        columns["name"] = _hosts(table, column)
     table.check()
     warnings += table.warnings
 
-    node_names = columns.pop("name", [])
+    hosts = columns.pop("name", [])
+    if hosts:
+        columns = {
+            key: [cell for cell, names in zip(cells, hosts, strict=True) for _ in names]
+            for key, cells in columns.items()
+        }
     if "vc" in columns:
         columns["vc"] = [cell or () for cell in columns["vc"]]
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     groups = [{**row, "count": len(list(equal))} for row, equal in groupby(rows)]
-    return {"nodes": groups, "node_names": node_names}
+    return {"nodes": groups, "node_names": [name for names in hosts for name in names]}
+
+
+def _hosts(table: InputTable, column: str) -> list[list[str]]:
+    """The nodes of each row, whose name may be a host range."""
+    hosts: list[list[str]] = []
+    seen: set[str] = set()
+    for row, text in enumerate(table.text(column).str.strip()):
+        try:
+            if not re.fullmatch(r"\S+", text.replace(", ", ",")):
+                raise InputError("must be one word")
+            hosts.append(expand_hosts(text) if re.search(r"[\[\],]", text) else [text])
+            if not hosts[-1]:
+                raise InputError("must be one word")
+            before = len(seen)
+            seen.update(hosts[-1])
+            if len(seen) < before + len(hosts[-1]):
+                raise InputError("an earlier node has that name")
+            if len(seen) > MAX_NODES:
+                raise InputError(_TOO_MANY)
+        except InputError as error:
+            table.fault(np.arange(len(table.frame)) == row, column, str(error).removesuffix("."))
+            break
+    return hosts
 
 
 def _table(path: Path) -> InputTable:

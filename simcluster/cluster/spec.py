@@ -1,9 +1,11 @@
 """A cluster as its user describes it. Times are seconds from the first submission."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
+from itertools import accumulate
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -19,8 +21,8 @@ from simcluster.cluster.fields import (
     PreemptMode,
     SpecTable,
 )
-from simcluster.cluster.hosts import MAX_NODES, expand_hosts
-from simcluster.cluster.slurm.accounting import Account, Qos, User
+from simcluster.cluster.hosts import MAX_NODES, compress_hosts, expand_hosts, further_hosts
+from simcluster.cluster.slurm.accounting import Account, Qos, User, check_tree
 from simcluster.cluster.slurm.config import SlurmConfig
 from simcluster.core.columns import MAX_BUNDLES
 from simcluster.core.errors import InputError, unknown
@@ -251,6 +253,33 @@ class ClusterSpec(SpecTable):
         return self
 
     @model_validator(mode="after")
+    def _site_is_consistent(self) -> Self:
+        _no_repeats("partition", [partition.name for partition in self.partitions])
+        _no_repeats("QOS", [qos.name for qos in self.qos])
+        _no_repeats("account", [account.name for account in self.accounts])
+        _no_repeats(
+            "user",
+            ["/".join(filter(None, (it.account, it.name, it.partition))) for it in self.users],
+        )
+        check_tree(self.accounts, self.users)
+        if sum(partition.default for partition in self.partitions) > 1:
+            raise InputError("partitions: only one can be the default.")
+        known = {qos.name: qos for qos in self.qos}
+        for name in (
+            *(partition.qos for partition in self.partitions),
+            *(association.default_qos for association in (*self.accounts, *self.users)),
+            *(name for qos in self.qos for name in qos.preempt),
+        ):
+            if known and name and name not in known:
+                raise unknown("QOS", name, known)
+        for number, reservation in enumerate(self.reservations, 1):
+            for name in reservation.nodes:
+                if name not in self.node_numbers:
+                    cause = unknown("node", name, self.node_numbers)
+                    raise InputError(f"reservations #{number}: {cause}")
+        return self
+
+    @model_validator(mode="after")
     def _slurm_table_is_sound(self) -> Self:
         try:
             SlurmConfig.from_table(self.slurm or {})
@@ -314,31 +343,70 @@ class ClusterSpec(SpecTable):
             fields["pool"]["gpus"], added = size, size - self.pool.gpus
         else:
             at = self._growing(group)
-            fields["nodes"][at]["count"], more = size, size - self.nodes[at].count
-            added, end = more * self.nodes[at].gpus, sum(it.count for it in self.nodes[: at + 1])
-            for outage in fields["outages"]:
-                outage["node"] = outage["node"] and _renumbered(outage["node"], end, more)
+            added = (size - self.nodes[at].count) * self.nodes[at].gpus
+            fields["nodes"][at]["count"] = size
+            fields |= self._with_group_of(size, at)
         for step in fields["capacity"]:
             step["gpus"] = max(0, step["gpus"] + added)
         return ClusterSpec.of(fields)
 
-    def _growing(self, group: str | None) -> int:
-        names = [group.name for group in self.nodes]
+    def _with_group_of(self, size: int, at: int) -> dict[str, Any]:
+        """The tables that name nodes, once group number `at` has `size` nodes."""
+        if size > MAX_NODES:
+            raise InputError(f"it has over {size:,} nodes, but the most is {MAX_NODES:,}.")
+        old = list(self.node_numbers)
+        first = sum(group.count for group in self.nodes[:at])
+        end = first + self.nodes[at].count
+        kept = old[: min(end, first + size)]
         if self.node_names:
-            raise InputError("a list of named nodes cannot grow. Give [[nodes]] groups instead.")
-        if group is None and len(names) > 1:
-            raise InputError("the cluster has several node groups. Name one with --grow.")
-        if group is not None and group not in names:
-            raise unknown("node group", group, filter(None, names))
-        return 0 if group is None else names.index(group)
+            names = [*kept, *further_hosts(old[end - 1], old, first + size - end), *old[end:]]
+        else:
+            names = [f"n{number}" for number in range(len(old) - end + first + size)]
+        renamed = dict(zip([*kept, *old[end:]], [*kept, *names[first + size :]], strict=True))
 
+        def remaining(hosts: Sequence[str], whose: str) -> list[str]:
+            # A site's events name most of its nodes, so there they go with the node.
+            if not self.node_names and (gone := [name for name in hosts if name not in renamed]):
+                raise InputError(f"{gone[0]} would be gone, and {whose} names it.")
+            return [renamed[name] for name in hosts if name in renamed]
 
-def _renumbered(node: str, end: int, more: int) -> str:
-    """A node's name once the group that ends before number `end` has `more` nodes."""
-    number = int(node.removeprefix("n"))
-    if end + more <= number < end:
-        raise InputError(f"{node} would be gone, and an outage names it.")
-    return f"n{number + more}" if number >= end else node
+        outages = []
+        for outage in self.outages:
+            hosts = remaining(before := self.hosts_of(outage), "an outage")
+            if outage.announced and before and set(before) >= set(old[first:end]):
+                hosts += names[end : first + size]
+            if hosts or not before:
+                outages.append(outage.model_dump() | {"node": compress_hosts(hosts) or None})
+        reservations = [
+            reservation.model_dump() | {"nodes": hosts}
+            for reservation in self.reservations
+            if (hosts := remaining(reservation.nodes, "a reservation")) or reservation.bundles
+        ]
+        node_names = names if self.node_names else ()
+        return {"node_names": node_names, "outages": outages, "reservations": reservations}
+
+    def _growing(self, name: str | None) -> int:
+        """The number of the group that --grow means."""
+        names = [group.name for group in self.nodes]
+        if name is None:
+            choices = [at for at, it in enumerate(self.nodes) if it.gpus or not self.node_names]
+            if len(names) > 1 and len(choices) != 1:
+                by = "one of its nodes" if self.node_names else "one"
+                raise InputError(f"the cluster has several node groups. Name {by} with --grow.")
+            return choices[0] if choices else 0
+        if name in names:
+            return names.index(name)
+        if not self.node_names:
+            raise unknown("node group", name, filter(None, names))
+        if name in self.node_numbers:
+            ends = accumulate(group.count for group in self.nodes)
+            return next(at for at, end in enumerate(ends) if self.node_numbers[name] < end)
+        found = [at for at, group in enumerate(self.nodes) if name in (*group.vc, group.type)]
+        if len(found) > 1:
+            raise InputError(f"the nodes of {name} are not all alike. Name one node with --grow.")
+        if not found:
+            raise unknown("node, partition or GPU type", name, self.node_names)
+        return found[0]
 
 
 def _no_repeats(kind: str, names: list[str]) -> None:

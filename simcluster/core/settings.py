@@ -162,7 +162,8 @@ class ReplayOptions(Seeded):
     """The cluster, and the choices that its scheduler makes."""
 
     cluster: PathText
-    """20x8 (nodes x GPUs), 20x8,cpus=96,mem_gb=768,type=A100, pool:176, or a .toml or .csv file."""
+    """20x8 (nodes x GPUs), 20x8,cpus=96,mem_gb=768,type=A100, pool:176, a .toml or .csv file,
+    or a folder of Slurm's files."""
 
     policy: Choice = "fifo"
     """Queue order: column:NAME, your own file.py:name, or a built-in policy."""

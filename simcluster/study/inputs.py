@@ -16,6 +16,7 @@ from typing import Any
 
 import pandas as pd
 
+from simcluster.cluster.read import is_short_form
 from simcluster.core import plugins
 from simcluster.core.errors import InputError
 from simcluster.core.settings import ReadOptions, Settings, TraceOptions
@@ -91,9 +92,9 @@ class InputCache:
         if key not in self._inputs:
             inputs = read_inputs(settings)
             record = _cluster_record(inputs)
-            if os.path.isfile(Path(settings.cluster).expanduser()):  # noqa: PTH113
-                content = Path(settings.cluster).expanduser().read_bytes()
-                record["cluster_file"] = content.decode("utf-8", "surrogateescape")
+            path = Path(settings.cluster).expanduser()
+            if _is_file(Path(), settings.cluster) and path.is_file():
+                record["cluster_file"] = path.read_bytes().decode("utf-8", "surrogateescape")
             if inputs.history is not None:
                 record["history_sha256"] = trace_sha256(inputs.history)
             self._inputs[key] = inputs, record
@@ -113,6 +114,9 @@ def locate(home: Path, path: str) -> str:
 
 
 def _is_file(home: Path, cluster: str) -> bool:
+    """Whether it is the path of a file or a folder. A result folder may well be named 16x8."""
+    if is_short_form(cluster):
+        return False
     return cluster.lower().endswith((".toml", ".csv")) or os.path.exists(locate(home, cluster))  # noqa: PTH110
 
 

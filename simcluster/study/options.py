@@ -77,4 +77,5 @@ class SizeOptions(Options):
     """A bound to meet, such as p95_wait<=1h or cpu_only_mean_wait<=10m. Repeat it for several."""
 
     grow: str | None = None
-    """The node group of a cluster file whose count changes."""
+    """The node group of a cluster file whose count changes. Where nodes have names, one of its
+    nodes, its partition or its GPU type will do."""

@@ -72,7 +72,7 @@ def test_a_bad_short_form_names_the_option_and_the_cause(text, cause):
         ("[[nodes]]\ngpus = 1.5", 'gpus is "1.5"'),
         ("[[limit]]\nper = 'user'", "Did you mean limits"),
         ("[limits]\nper = 'user'", "[[like this]]"),
-        ("[[limits]]\nper = 'user'", "needs gpus, jobs or both"),
+        ("[[limits]]\nper = 'user'", "needs gpus, jobs, cpus"),
         ("cpus = true", "give a number"),
         ("cpus = -1", 'cpus is "-1"'),
         ("cpus = inf", 'cpus is "inf"'),
@@ -216,3 +216,19 @@ def test_a_named_group_is_resized_and_the_rest_stays():
 def test_the_example_clusters_run_the_demo_trace(name):
     summary = sc.simulate(EXAMPLES / "demo.csv", cluster=EXAMPLES / name).summary
     assert (summary["completed"], summary["warnings"]) == (2000, [])
+
+
+def test_a_name_in_a_node_list_may_be_a_host_range(saved):
+    spec = read_cluster(saved('node,gpus\n"g[09-10,12]",4\nh,2\n', "nodes.csv"))
+    nodes = [(name, group.gpus) for name, group in spec.each_node]
+    assert nodes == [("g09", 4), ("g10", 4), ("g12", 4), ("h", 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("g[2-3]", "an earlier node"), ("h[1-", "brackets"), ("h[1-9999999999]", "the most is")],
+)
+def test_a_bad_host_range_in_a_node_list_names_its_line(saved, name, cause):
+    message = refusal(saved(f"node,gpus\ng[1-2],4\n{name},2\n", "nodes.csv"))
+    assert "line 3" in message
+    assert cause in message

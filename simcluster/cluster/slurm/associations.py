@@ -1,8 +1,10 @@
 """A site's QOS, accounts and users, from `sacctmgr show qos` and `show assoc`."""
 
+from itertools import product
 from typing import Any
 
 from simcluster.cluster.slurm import values
+from simcluster.cluster.slurm.accounting import why_not_under_root
 from simcluster.cluster.slurm.omissions import Omissions
 from simcluster.cluster.slurm.records import Record
 
@@ -21,6 +23,7 @@ _QOS_LIMITS: _Columns = _SHARED_LIMITS | {
 _MAX_WALL = ("maxwall", "maxwalldurationperjob")
 _OTHER_RULES = ("grp", "max", "min", "gracetime", "preemptexempttime", "usagethres", "limitfactor")
 _HARMLESS_FLAGS = {"overpartqos", "denyonlimit", "usagefactorsafe", "requiresreservation"}
+_DEFAULT_QOS = ("Def QOS", "DefaultQOS")
 _PARENT = ("ParentName", "Par Name", "Parent Name")
 _PARENT_SHARES = 2**31 - 1  # how the database keeps "parent"
 ASSOC_EXPORT = "sacctmgr -P show assoc tree"
@@ -32,24 +35,24 @@ def read_qos(rows: list[Record], omissions: Omissions) -> list[Table]:
     """The `[[qos]]` tables."""
     found: dict[str, Record] = {}
     for row in rows:
-        if (name := row.required(str, "Name")) in found:
+        if (name := row.required(str.lower, "Name")) in found:
             raise row.fault(f"QOS {name} is also described on line {found[name].line.number}.")
         found[name] = row
-    for row in rows:
-        check_qos(row, "Preempt", rows)
+    check_qos(rows, rows)
     return [_qos(name, row, omissions) for name, row in found.items()]
 
 
-def check_qos(record: Record, key: str, qos_rows: list[Record]) -> None:
-    """The QOS that a record names are in the dump, if there is one."""
+def check_qos(records: list[Record], qos_rows: list[Record]) -> None:
+    """The QOS that records name are in the dump, if there is one."""
     known = {row.text("Name").lower() for row in qos_rows}
-    for name in record.parsed(values.names, key) or ():
-        if known and name.lstrip("+-").lower() not in known:
-            raise record.fault(
-                f"{key} names the QOS {name}, which is missing from {qos_rows[0].line.file}. "
-                "That may be cut short.",
-                key,
-            )
+    for record, key in product(records if known else (), ("QOS", "Preempt", *_DEFAULT_QOS)):
+        for name in record.parsed(values.names, key) or ():
+            if name.lstrip("+-").lower() not in known:
+                raise record.fault(
+                    f"{key} names the QOS {name}, which is missing from {qos_rows[0].line.file}. "
+                    "That may be cut short.",
+                    key,
+                )
 
 
 def _qos(name: str, row: Record, omissions: Omissions) -> Table:
@@ -68,7 +71,7 @@ def _qos(name: str, row: Record, omissions: Omissions) -> Table:
         "name": name,
         "priority": row.parsed(values.whole, "Priority") or 0,
         "usage_factor": 1 if factor is None else factor,
-        "preempt": row.parsed(values.names, "Preempt") or (),
+        "preempt": values.names(row.text("Preempt").lower()),
         "preempt_mode": (
             values.preempt_mode(ways) if ways & {"CANCEL", "REQUEUE", "SUSPEND"} else None
         ),
@@ -84,6 +87,8 @@ def _limits(row: Record, columns: _Columns, kind: str, name: str, omissions: Omi
         read.update(resources, jobs)
         caps: Table = {}
         for resource, amount in (row.parsed(values.tres_amounts, *resources) or {}).items():
+            if resource == "node" and amount % 1:
+                raise row.fault(f"node={amount:g} is not a whole number.")
             if resource in _CAPPED:
                 caps[_CAPPED[resource]] = amount
             else:
@@ -139,7 +144,7 @@ def _association(row: Record, kind: str, name: str, omissions: Omissions) -> Tab
     return {
         "shares": 1 if shares is None else shares,
         "priority": row.parsed(values.whole, "Priority"),
-        "default_qos": row.text("Def QOS", "DefaultQOS") or None,
+        "default_qos": row.text(*_DEFAULT_QOS).lower() or None,
         **_limits(row, _ASSOCIATION_LIMITS, kind, name, omissions),
     }
 
@@ -163,14 +168,8 @@ def _parents(
         )
     parents = {name: parents.get(name, "root") for name in accounts}
     for name, row in accounts.items():
-        above, seen = name, set()
-        while above != "root":
-            if above not in parents:
-                raise row.fault(f"{name} is under the account {above}, which has no row.")
-            if above in seen:
-                raise row.fault(f"the parents of {name} form a loop, and never reach root.")
-            seen.add(above)
-            above = parents[above]
+        if cause := why_not_under_root(name, parents):
+            raise row.fault(cause)
     return parents
 
 

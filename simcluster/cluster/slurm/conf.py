@@ -1,7 +1,7 @@
 """Reading slurm.conf, with the files that it includes."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,10 +10,32 @@ from simcluster.cluster.slurm.config import SETTING_NAMES
 from simcluster.cluster.slurm.records import Line, Record
 
 _MAX_DEPTH, _MAX_INCLUDES = 20, 1000
-_PAIR = re.compile(
-    r"""\s*(\w+)\s*([-+*/]?)=(?:\s*"([^"]*)"|\s+(?=\w+=)|\s*([^\s"]*))(?=\s|$|(?<=\s))"""
-)
+_PAIR = re.compile(r"""\s*(\w+)\s*=(?:\s*"([^"]*)"|\s+(?=\w+=)|\s*([^\s"]*))(?=\s|$|(?<=\s))""")
 _INCLUDE = re.compile(r'\s*include\s+"?(.+?)"?\s*', re.IGNORECASE)
+_USED_KEYS = {
+    "nodename": (
+        "Gres",
+        "CPUs",
+        "RealMemory",
+        "Feature",
+        "Features",
+        "Weight",
+        "Sockets",
+        "CoresPerSocket",
+        "ThreadsPerCore",
+    ),
+    "partitionname": (
+        "Nodes",
+        "Default",
+        "MaxTime",
+        "DefaultTime",
+        "MaxNodes",
+        "PriorityTier",
+        "PriorityJobFactor",
+        "PreemptMode",
+        "TRESBillingWeights",
+    ),
+}
 _UNUSED_LINES = ("downnodes", "frontendname")
 
 
@@ -34,6 +56,7 @@ def read_conf(path: Path, read: Callable[[Path], list[Line]], warnings: list[str
     for line in _statements([path], conf, read):
         record = _record(line)
         kind = next(iter(record.values))
+        _check_spelling(record, _USED_KEYS.get(kind, SETTING_NAMES.values()))
         if kind in lists:
             if kind in defaults:
                 record.values = defaults[kind].values | record.values
@@ -52,10 +75,16 @@ def included_by(path: Path, lines: list[Line]) -> set[Path]:
     return {file.resolve() for match in matches if match for file in _find(path.parent, match[1])}
 
 
+def _check_spelling(record: Record, used: Iterable[str]) -> None:
+    """We pass over most keys, so one that we use must not slip by with a typing mistake."""
+    spellings = {name.lower(): name for name in used}
+    for key, value in record.values.items():
+        if key not in spellings and (near := get_close_matches(key, spellings, 1, 0.88)):
+            raise record.fault(f'unknown key "{value.key}". Did you mean {spellings[near[0]]}?')
+
+
 def _set(settings: Record, record: Record, warnings: list[str]) -> None:
     for key, value in record.values.items():
-        if key not in SETTING_NAMES and (near := get_close_matches(key, SETTING_NAMES, 1, 0.9)):
-            raise record.fault(f'unknown key "{value.key}". Did you mean {SETTING_NAMES[near[0]]}?')
         if key in SETTING_NAMES and (earlier := settings.find(key)) and earlier.text != value.text:
             warnings.append(
                 f"{value.line.place}: {value.key} was already set at {earlier.line.place}. "
@@ -69,7 +98,10 @@ def _record(line: Line) -> Record:
     while at < len(text):
         if not (match := _PAIR.match(text, at)):
             raise line.fault(f'"{text[at:].split()[0][:60]}" is not KEY=VALUE.')
-        record.add(match[1], match[3] or match[4] or "", line)
+        value = match[2] or match[3] or ""
+        if (earlier := record.find(match[1])) and earlier.text != value:
+            raise line.fault(f"{match[1]} is given twice.")
+        record.add(match[1], value, line)
         at = match.end()
     return record
 

@@ -234,6 +234,12 @@ _MODELLED_SELECTION = (
     # These only lay out tasks on the CPUs that the trace records.
     *("NONE", "CR_ONE_TASK_PER_CORE", "CR_CORE_DEFAULT_DIST_BLOCK", "CR_PACK_NODES"),
 )
+_SELECTION = (
+    *_MODELLED_SELECTION,
+    *("CR_SOCKET", "CR_SOCKET_MEMORY", "CR_BOARD", "CR_LLN", "LL_SHARED_GRES", "OTHER_CONS_RES"),
+    *("OTHER_CONS_TRES", "ENFORCE_BINDING_GRES", "MULTIPLE_SHARING_GRES_PJ"),
+    *("ONE_TASK_PER_SHARING_GRES", "CR_NO_DIST_TOPO_BLOCK"),
+)
 # The SchedulerParameters that are fields of the same name, each with the least value that it has.
 _PARAMETERS = {
     **dict.fromkeys(("sched_interval", "bf_interval", "bf_window", "bf_resolution"), 1),
@@ -304,7 +310,7 @@ _SETTINGS: dict[str, Callable[[str], Any]] = {
     "FairShareDampeningFactor": _positive(number),
     "SchedulerType": _plugin("sched", {"builtin": False, "backfill": True}),
     "SchedulerParameters": _scheduler_parameters,
-    "SelectTypeParameters": words,
+    "SelectTypeParameters": lambda text: words(text, _SELECTION),
     "AccountingStorageEnforce": _enforces_limits,
     "PreemptType": _plugin("preempt", _named("none", "qos", "partition_prio")),
     "PreemptMode": preempt_words,

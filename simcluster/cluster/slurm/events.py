@@ -15,7 +15,9 @@ from simcluster.cluster.slurm.records import Record
 _FAR_YEAR = 2100
 _DRAINED = re.compile(r"DRAIN|DRNG|FAIL|INVAL|MAINT|BOOT")
 _NO_OUTAGE = re.compile(r"UNK|IDLE|POW|CLOUD")  # a cold start, or a node that sleeps until needed
-RESERVATION_EXPORT = "sacctmgr -P show reservation format=Cluster,Name,Start,End,Nodes,Flags,TRES"
+RESERVATION_EXPORT = (
+    "sacctmgr -P show reservation format=Cluster,Name,Start,End,NodeName,Flags,TRES"
+)
 
 Table = dict[str, Any]
 
@@ -57,15 +59,16 @@ def read_reservations(
     windows: list[Table] = []
     for row in rows:
         name, (start, end) = row.required(str, "Name"), _period(row)
-        listed = row.parsed(expand_hosts, "Nodes", "NodeName", "NodeList") or []
+        listed = row.parsed(expand_hosts, "NodeName", "Nodes") or []
         hosts = list(nodes) if listed == ["ALL"] else [host for host in listed if host in nodes]
         if end == start:
             continue
         if not listed:
             warnings.append(
                 f"{row.line.place}: the reservation {name} is left out, since its nodes are not "
-                f"given. Export them with {RESERVATION_EXPORT}, or add it to a cluster file under "
-                f'[[reservations]], with name = "{name}", start = {start.isoformat()}, '
+                f"given. Export them with {RESERVATION_EXPORT}. Or write a cluster file with "
+                "simcluster cluster --out, and add "
+                f'[[reservations]] with name = "{name}", start = {start.isoformat()}, '
                 f"end = {end.isoformat()} and its nodes."
             )
         elif len(hosts) < len(listed):

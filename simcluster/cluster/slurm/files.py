@@ -42,10 +42,12 @@ _TABLES: dict[Kind, tuple[set[str], ...]] = {
     Kind.SHARES: ({"account"}, {"user"}, {"rawshares"}),
     Kind.ASSOCIATIONS: ({"account"}, {"user"}, {"share", "shares", "fairshare"}),
     Kind.QOS: ({"name"}, {"priority", "usagefactor", "preempt", "grptres", "maxtrespu"}),
+    Kind.RESERVATIONS: ({"name"}, {"timestart", "start"}, {"tres", "nodename", "nodes", "flags"}),
     Kind.EVENTS: ({"nodename"}, {"timestart", "start"}),
-    Kind.RESERVATIONS: ({"name"}, {"timestart", "start"}),
     Kind.SINFO: ({"nodelist", "hostnames"},),
 }
+# Columns of sacct and squeue, and of `sacctmgr show user` and `account`, which look much alike.
+_OTHER_TABLES = {"jobid", "jobidraw", "job_id", "admin", "descr"}
 
 
 @dataclass
@@ -65,18 +67,24 @@ def find_files(place: Path, warnings: list[str]) -> SiteFiles | None:
     for path in _listing(place):
         if kind := _kind_of(_head(path)):
             found.setdefault(kind, []).append(path)
-        elif _NAMED_AS_SLURM.fullmatch(path.name.lower()):
+        elif _NAMED_AS_SLURM.fullmatch(path.name.lower()) and not _may_be_node_list(path, place):
             raise _unrecognised(path)
     if not found and place.is_file():
         return None
 
     site = SiteFiles(place)
     for kind, paths in found.items():
-        path = _main_conf(paths, warnings) if kind is Kind.CONF else _only(kind, paths)
+        path = _main_conf(paths) if kind is Kind.CONF else _only(kind, paths)
         site.used[str(path)] = kind.value
         if kind is Kind.CONF:
             site.conf = read_conf(path, lambda file: _lines(file, warnings), warnings)
             site.used |= {str(file): "included by slurm.conf" for file in site.conf.included}
+            read = {file.resolve() for file in (path, *site.conf.included)}
+            warnings += [
+                f"{other} was not read, since {path.name} does not include it."
+                for other in paths
+                if other.resolve() not in read
+            ]
         else:
             site.dumps[kind] = _output(_lines(path, warnings))
             _check_parsable(kind, site.dumps[kind][0])
@@ -144,7 +152,7 @@ def _kind_of(lines: list[Line]) -> Kind | None:
     if re.match(r"(?i)\w+\s*=|include\s", first):
         return Kind.CONF if any(_is_conf_line(line.text) for line in lines) else None
     columns = {name.lower() for name in columns_of(first)}
-    if "," in first or columns & {"jobid", "jobidraw", "job_id"}:
+    if "," in first or columns & _OTHER_TABLES:
         return None
     return next((kind for kind, sets in _TABLES.items() if all(columns & it for it in sets)), None)
 
@@ -156,6 +164,11 @@ def _is_conf_line(text: str) -> bool:
     if keys[:1] == ["nodename"]:
         return not {"name", "autodetect", "helper"} & set(keys)
     return bool(set(keys[:1]) & (_CONF_KEYS - {"authinfo"})) or text.split()[:1] == ["include"]
+
+
+def _may_be_node_list(path: Path, place: Path) -> bool:
+    """Someone may have made one from sinfo's output, and kept the name."""
+    return path == place and path.name.lower().startswith("sinfo")
 
 
 def _unrecognised(path: Path) -> InputError:
@@ -182,15 +195,10 @@ def _only(kind: Kind, paths: list[Path]) -> Path:
     return paths[0]
 
 
-def _main_conf(paths: list[Path], warnings: list[str]) -> Path:
+def _main_conf(paths: list[Path]) -> Path:
     """The one named slurm.conf, or else the one that no other includes."""
+    if "slurm.conf" in (path.name for path in paths):
+        return next(path for path in paths if path.name == "slurm.conf")
     included = {file for path in paths for file in included_by(path, _lines(path, []))}
     outer = [path for path in paths if path.resolve() not in included]
-    if not (named := [path for path in paths if path.name == "slurm.conf"]):
-        return _only(Kind.CONF, outer or paths[:1])
-    warnings += [
-        f"{path} was not read, since slurm.conf does not include it."
-        for path in outer
-        if path != named[0]
-    ]
-    return named[0]
+    return _only(Kind.CONF, outer or paths[:1])

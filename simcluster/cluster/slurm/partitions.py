@@ -11,6 +11,12 @@ from simcluster.cluster.slurm.omissions import Omissions, some
 from simcluster.cluster.slurm.records import Record, check_whole, scontrol_records
 
 _BILLED = {"cpu": "cpus", "mem": "mem_gb", "gres/gpu": "gpus", "node": "nodes"}
+_SINFO_COLUMNS = {
+    "TIMELIMIT": "MaxTime",
+    "DEFAULTTIME": "DefaultTime",
+    "PRIO_TIER": "PriorityTier",
+    "PRIO_JOB_FACTOR": "PriorityJobFactor",
+}
 # Settings that we only warn of: the values that change nothing, and what a replay does instead.
 _WARNED: dict[str, tuple[tuple[str, ...], str]] = {
     "OverSubscribe": (("NO",), "a job holds just what it asks for, and shares none of that"),
@@ -37,12 +43,13 @@ def read_partitions(
     named = {name: node.record for node in nodes.values() for name in node.partitions}
     if shown:
         _check_agreement(site, shown, nodes)
-        warnings += _differences(shown, configured, config)
+        warnings += _differences(site, nodes, shown, configured, config)
     if shown or not named:
         _enrol(site, shown or configured, nodes)
     # A row of sinfo, or a node, says little of a partition but its name.
+    rows = {row.text("PARTITION").removesuffix("*"): row for row in site.rows(Kind.SINFO)}
     records = shown or configured | {
-        name: _from_sinfo(site, name, record)
+        name: _from_sinfo(rows.get(name, Record(record.line)))
         for name, record in named.items()
         if name not in configured
     }
@@ -65,19 +72,15 @@ def _by_name(records: list[Record]) -> dict[str, Record]:
     return found
 
 
-def _from_sinfo(site: SiteFiles, name: str, named_by: Record) -> Record:
-    record = Record(named_by.line)
-    keys = {"TIMELIMIT": "MaxTime", "DEFAULTTIME": "DefaultTime", "PRIO_TIER": "PriorityTier"}
-    for row in site.rows(Kind.SINFO):
-        if row.text("PARTITION").removesuffix("*") == name:
-            record.add("Default", str(row.text("PARTITION").endswith("*")), row.line)
-            for column, key in keys.items():
-                record.add(key, row.text(column), row.line)
-            break
+def _from_sinfo(row: Record) -> Record:
+    record = Record(row.line)
+    record.add("Default", str(row.text("PARTITION").endswith("*")), row.line)
+    for column, key in _SINFO_COLUMNS.items():
+        record.add(key, row.text(column), row.line)
     return record
 
 
-def _members(site: SiteFiles, record: Record, nodes: Nodes) -> list[str]:
+def _named(site: SiteFiles, record: Record, nodes: Nodes) -> list[str]:
     node_sets = {it.text("NodeSet"): it for it in (site.conf.node_sets if site.conf else [])}
     members: list[str] = []
     for name in record.parsed(expand_hosts, "Nodes") or ():
@@ -90,6 +93,11 @@ def _members(site: SiteFiles, record: Record, nodes: Nodes) -> list[str]:
             members += (it for it in nodes if feature in nodes[it].facts.get("features", ()))
         else:
             members.append(name)
+    return members
+
+
+def _members(site: SiteFiles, record: Record, nodes: Nodes) -> list[str]:
+    members = _named(site, record, nodes)
     for name in members:
         if name not in nodes:
             file = next(iter(nodes.values())).record.line.file
@@ -129,7 +137,11 @@ def _check_agreement(site: SiteFiles, shown: dict[str, Record], nodes: Nodes) ->
 
 
 def _differences(
-    shown: dict[str, Record], configured: dict[str, Record], config: SlurmConfig
+    site: SiteFiles,
+    nodes: Nodes,
+    shown: dict[str, Record],
+    configured: dict[str, Record],
+    config: SlurmConfig,
 ) -> list[str]:
     file = next(iter(shown.values())).line.file
     notes = []
@@ -138,9 +150,12 @@ def _differences(
             notes.append(f"{record.line.place}: partition {name} is left out, as {file} lacks it.")
             continue
         live, written = (_table(name, it, config, Omissions()) for it in (shown[name], record))
+        live["nodes"], written["nodes"] = (
+            nodes.keys() & _named(site, it, nodes) for it in (shown[name], record)
+        )
         if keys := [key for key in live if live[key] != written[key]]:
             notes.append(
-                f"{record.line.place}: partition {name} has another {some(keys)} in {file}, "
+                f"{record.line.place}: partition {name} differs in {some(keys)} from {file}, "
                 "which is used."
             )
     return notes

@@ -37,8 +37,7 @@ def read_site(site: SiteFiles, warnings: list[str]) -> dict[str, Any]:
     partitions = read_partitions(site, nodes, config, omissions, warnings)
     nodes = _in_service(site, nodes, warnings)
     qos_rows, association_rows = rows(Kind.QOS), rows(Kind.ASSOCIATIONS)
-    for record in (*association_rows, *(record for _, record in partitions)):
-        check_qos(record, "QOS", qos_rows)
+    check_qos([*association_rows, *(record for _, record in partitions)], qos_rows)
     accounts, users = read_associations(association_rows, rows(Kind.SHARES), omissions, warnings)
     reservations, windows = read_reservations(rows(Kind.RESERVATIONS), nodes, omissions, warnings)
     if not qos_rows and (

@@ -13,7 +13,7 @@ from simcluster.core.units import DAY, HOUR, MINUTE
 _NO_LIMIT = ("unlimited", "infinite", "none", "-1")
 _SCALED = re.compile(r"(\d{1,15}(?:\.\d*)?|\.\d+)([KMGTP]?)", re.ASCII | re.IGNORECASE)
 _TIME = re.compile(r"(?:(\d{1,5})-)?(\d{1,7}(?::\d{1,7}){0,2})", re.ASCII)
-_GPU = re.compile(r"gpu(?::(?!\d+$)([^:]+?))?(?::no_consume)?(?::(\d{1,9}))?", re.ASCII | re.I)
+_GPU = re.compile(r"gpu(?::(?!no_consume)([^:]+))?(?::no_consume)?:(\d{1,9})|gpu", re.ASCII | re.I)
 _PREEMPT_WORDS = ("OFF", "CANCEL", "REQUEUE", "SUSPEND", "GANG", "WITHIN", "PRIORITY", "CLUSTER")
 
 
