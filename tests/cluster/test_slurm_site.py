@@ -108,7 +108,8 @@ def test_include_cannot_loop_or_multiply(tmp_path):
     "text",
     [
         SINFO + "g2|a*|8|2048|gpu:a100:4(S:0,1)\ng1|a*|8|2048|gpu:a100:4(S:0,1)\n",
-        "$ sinfo -o '%N %P %c %m %G'\nNODELIST PARTITION CPUS MEMORY GRES\ng[1-2] a* 8 2048 gpu:a100:4",
+        "$ sinfo -o '%N %P %c %m %G'\n"
+        "NODELIST PARTITION CPUS MEMORY GRES\ng[1-2] a* 8 2048 gpu:a100:4",
         "".join(
             f"NodeName=g{n} CPUTot=8 Gres=gpu:a100:4 RealMemory=2048 Partitions=a Reason=Gres=0\n"
             for n in (1, 2)

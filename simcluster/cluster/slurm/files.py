@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 
 from simcluster.cluster.slurm.conf import Conf, included_by, read_conf
@@ -77,7 +78,7 @@ def find_files(place: Path, warnings: list[str]) -> SiteFiles | None:
         path = _main_conf(paths) if kind is Kind.CONF else _only(kind, paths)
         site.used[str(path)] = kind.value
         if kind is Kind.CONF:
-            site.conf = read_conf(path, lambda file: _lines(file, warnings), warnings)
+            site.conf = read_conf(path, partial(_lines, warnings=warnings), warnings)
             site.used |= {str(file): "included by slurm.conf" for file in site.conf.included}
             read = {file.resolve() for file in (path, *site.conf.included)}
             warnings += [
