@@ -13,7 +13,8 @@ from simcluster.files.table import InputTable
 def parse_json(content: Content) -> Any:
     """The file's value, or None if it is nested too deeply or holds an absurd number."""
     try:
-        return json.loads(content.data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+        data = content.data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        return json.loads(data, parse_float=_number)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{content.name}, line {error.lineno}, column {error.colno}: this is not valid JSON "
@@ -21,6 +22,12 @@ def parse_json(content: Content) -> Any:
         ) from None
     except (RecursionError, ValueError):
         return None
+
+
+def _number(text: str) -> float:
+    """Some tools write 7 as 7.0, which as an id would be another one."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 1e15 else number
 
 
 def from_jobs(

@@ -16,6 +16,8 @@ MAX_CELLS = 50_000_000
 
 _XLS = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d+)["'][^<>]*(?<!/)>""")
+_ERROR_CELL = re.compile(rb"""(<(?:\w+:)?c\s[^<>]*?\bt=["'])e(?=["'])""")
+_NOTE_ROWS = 20
 _BLOCK = 2**22
 
 
@@ -51,8 +53,9 @@ def _column_number(letters: bytes) -> int:
 
 
 def sheet_as_csv(name: str, data: bytes, wanted: str) -> bytes:
-    """The sheet called `wanted`, or else the only one that is not empty."""
-    sheets = _sheets(name, data, wanted)
+    """The sheet called `wanted`, or else the only one that holds more than notes."""
+    sheets = _sheets(name, data if is_xls(data) else _errors_as_text(data), wanted)
+    sheets = {title: sheet for title, sheet in sheets.items() if _is_table(sheet)} or sheets
     if not sheets:
         raise InputError(f"{name} is empty. Check the export that made it.")
     if len(sheets) > 1:
@@ -68,6 +71,20 @@ def sheet_as_csv(name: str, data: bytes, wanted: str) -> bytes:
     else:
         csv.writer(text).writerows(rows)
     return text.getvalue().encode()
+
+
+def _errors_as_text(data: bytes) -> bytes:
+    """An .xlsx file whose cells such as #N/A are text, as in CSV. calamine would empty them."""
+    changed = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(changed, "w") as target:
+        for part in dict.fromkeys(source.namelist()):
+            target.writestr(part, _ERROR_CELL.sub(rb"\1str", source.read(part)))
+    return changed.getvalue()
+
+
+def _is_table(sheet: pd.DataFrame) -> bool:
+    """Whether a sheet is long, or has two rows of three cells, as even one job needs."""
+    return len(sheet) > _NOTE_ROWS or ((sheet != "").sum(axis=1) >= 3).sum() >= 2
 
 
 def _sheets(name: str, data: bytes, wanted: str) -> dict[str, pd.DataFrame]:

@@ -14,6 +14,10 @@ class Correction(NamedTuple):
 
 CORRECTIONS: list[Correction] = [
     Correction(
+        ("openb/printed.json:warnings", "openb/summary.json:warnings"),
+        "The pods that end at the trace's last second, and so ran longer, were not mentioned.",
+    ),
+    Correction(
         ("compare-clusters/*:jobs_slower", "compare-clusters/printed.json:warnings"),
         "A dropped job counts as slower, and the warning gives the GPU time that was dropped.",
     ),

@@ -48,6 +48,10 @@ def test_a_requeued_part_is_not_pending(read):
     assert rows(trace, "status") == [("REQUEUED",)]
 
 
+def test_an_id_with_a_point_is_not_a_step(read):
+    assert rows(read(export(slurm_job(7.0), slurm_job(8))), "job_id") == [("7",), ("8",)]
+
+
 def test_a_mask_of_tasks_counts_each(read):
     waiting = slurm_job(16, start=2**32 - 2, array={"job_id": 16, "task": "0x3F8"})
     assert read(export(slurm_job(1), waiting)).skipped == {"never started": 7}

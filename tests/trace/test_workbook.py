@@ -25,6 +25,7 @@ def test_cells_keep_their_values_below_a_title(read):
             [3, 'a,"b"', datetime(2024, 1, 3), 90, 8],
         ],
         empty=[],
+        notes=[["Exported by", "ann"]],
     )
     assert rows(read(book), *HEADER) == [
         ("1", "007", 0, 93603, 1.125),
@@ -36,6 +37,11 @@ def test_cells_keep_their_values_below_a_title(read):
 def test_a_fault_names_the_sheet_s_row(read):
     with pytest.raises(InputError, match='line 5: duration is "-5"'):
         read(workbook(jobs=[[], [], *JOBS, [2, "bob", 0, -5, 1]]))
+
+
+def test_a_cell_with_an_error_is_not_empty(read):
+    with pytest.raises(InputError, match='num_cpu is "#DIV/0!"'):
+        read(workbook(jobs=[[*HEADER, "num_cpu"], [*JOBS[1], "#DIV/0!"]]))
 
 
 @pytest.mark.parametrize("split", [lambda line: line.split("|"), lambda line: [line]])

@@ -8,9 +8,12 @@ from simcluster.files.dates import isoformat
 from simcluster.files.numbers import Floats, Mask, each_distinct, parse_length
 from simcluster.trace.columns import ColumnMapper
 
-# The month, and the earliest day that the Sunday can be, in Europe, North America, Australia and
-# New Zealand. The clocks change between 1:00 and 4:00.
-_SUNDAYS = ((3, 25), (10, 25), (3, 8), (11, 1), (4, 1), (10, 1), (9, 24))
+# The month, and the earliest day that the Sunday can be. The clocks change between 1:00 and 4:00.
+_SUNDAYS = {
+    "Europe": ((3, 25), (10, 25)),
+    "North America": ((3, 8), (11, 1)),
+    "Australia and New Zealand": ((4, 1), (10, 1), (9, 24)),
+}
 _SLACK = 2  # seconds by which Elapsed may differ from End - Start
 
 Period = tuple[float, float]
@@ -63,12 +66,15 @@ def _changes(
     shown: list[Period] = []
     usual: list[Period] = []
     unexplained = shifted.copy()
-    for night in _nights(np.concatenate([submit, start[mapper.kept], end[mapper.kept]])):
+    nights = _nights(np.concatenate([submit, start[mapper.kept], end[mapper.kept]]))
+    for night in sorted(nights):
         if (steady & (start <= night[0]) & (end >= night[1])).any():
             continue
         across = shifted & (np.minimum(start, end) < night[1]) & (np.maximum(start, end) > night[0])
         (shown if across.any() else usual).append(night)
         unexplained &= ~across
+    if regions := {nights[night] for night in shown}:
+        usual = [night for night in usual if nights[night] in regions]
     # A change on any other day lies within every run that shows it. So may an hour's suspension.
     others: list[Period] = []
     for begin, finish in sorted(zip(start[unexplained], end[unexplained], strict=True)):
@@ -79,11 +85,15 @@ def _changes(
     return [*shown, *others], usual
 
 
-def _nights(times: Floats) -> list[Period]:
-    years = pd.to_datetime(times[np.isfinite(times)] // DAY, unit="D").year.unique()
-    earliest = [pd.Timestamp(year, *day) for year in years for day in _SUNDAYS]
-    sundays = sorted(day.timestamp() + (6 - day.weekday()) * DAY for day in earliest)
-    return [(sunday + HOUR, sunday + 4 * HOUR) for sunday in sundays]
+def _nights(times: Floats) -> dict[Period, str]:
+    """The usual nights of change in the years of these times, each with its region."""
+    nights = {}
+    for year in pd.to_datetime(times[np.isfinite(times)] // DAY, unit="D").year.unique():
+        for region, days in _SUNDAYS.items():
+            for earliest in (pd.Timestamp(year, *day) for day in days):
+                sunday = earliest.timestamp() + (6 - earliest.weekday()) * DAY
+                nights[sunday + HOUR, sunday + 4 * HOUR] = region
+    return nights
 
 
 def _lengths(mapper: ColumnMapper, *names: str) -> Floats:
