@@ -90,7 +90,7 @@ def test_slurm_conf_has_defaults_ranges_node_sets_and_continued_lines(tmp_path):
 
 
 def test_an_included_file_is_found_beside_the_copy(tmp_path):
-    (tmp_path / "lab.conf").write_text("NodeName=n1 Gres=gpu:2\n")
+    (tmp_path / "lab.conf").write_text("NodeName=n1 Gres=gpu:2\nPartitionName=p Nodes=n1\n")
     (tmp_path / "gres.conf").write_text("NodeName=n1 Name=gpu File=/dev/nvidia[0-1]\n")
     cluster, warnings = read(site(tmp_path, "ClusterName=lab\ninclude /etc/slurm/%c.conf\n"))
     assert (cluster.total_gpus, warnings) == (2, "")
@@ -254,6 +254,8 @@ def test_a_fault_in_slurm_conf_names_its_line(tmp_path, more, cause):
         (ASSOC + "lab|a||-1||\n", 2, "not a whole number"),
         (ASSOC + "other|a||1||\n", 2, "ClusterName is lab"),
         (ASSOC, 1, "no row follows"),
+        (ASSOC.replace("|", ";") + "lab;a;;1;;\n", 1, "not as Slurm prints it"),
+        ("Our accounts\n" + ASSOC + "lab|a||1||\n", 2, "not as Slurm prints it"),
         ("Account|User|Share|ParentName\na||1|b\nb||1|a\n", 2, "form a loop"),
         ("Account User Share\n------- ---- -----\n", 1, "with -P"),
         (QOS + "high|9|low|||||||\n", 2, "the QOS low, which is missing"),
@@ -301,4 +303,27 @@ def test_a_cut_dump_is_refused_with_its_place_or_changes_nothing(recorded, name)
 def test_dumps_as_people_save_them_give_the_same_site(tmp_path, save):
     for number, name in enumerate(DUMPS):
         (tmp_path / str(number)).write_bytes(save((RECORDED / name).read_text()))
-    assert read(tmp_path) == read(RECORDED)
+    assert read(tmp_path)[0] == read(RECORDED)[0]
+
+
+def test_a_cut_that_leaves_a_sound_file_gets_a_warning(tmp_path):
+    warnings = read(site(tmp_path, CONF[: CONF.index("000 Gres")]))[1]
+    assert "slurm.conf, line 3: the file ends with no line break" in warnings
+    assert "has no partition" in warnings
+
+
+def test_every_key_that_slurm_shows_may_stand_in_slurm_conf(data, tmp_path):
+    shown = (data / "slurm" / "C1_fairtree_v24" / "scontrol_show_config.txt").read_text()
+    keys = [*re.findall(r"(?m)^(\w+) +=", shown), "SchedulerPort", "AccountingStorageLoc"]
+    assert read(site(tmp_path, "".join(f"{key}=\n" for key in keys) + CONF))[0].total_gpus == 32
+
+
+def test_other_files_are_left_alone(recorded):
+    others = {
+        "users": "User|Def Acct|Admin|Cluster|Account|Share\nu|a|None|lab|a|1\n",
+        "reasons": "REASON USER TIMESTAMP NODELIST\nfan root 2025 n1\n",
+        "slurmdbd": "AuthInfo=/run/munge\nDbdHost=db\n",
+        "script": "#!/bin/sh\nsacctmgr -P show assoc format=Cluster,Account,User,Share > a\n",
+    }
+    (recorded / "picture").write_bytes(bytes(range(256)))
+    assert read(site(recorded, None, **others)) == read(RECORDED)

@@ -78,6 +78,7 @@ def test_a_study_file_finds_a_folder_beside_it(tmp_path, capsys):
     shutil.copytree(RECORDED, tmp_path / "site")
     (tmp_path / "8x8").mkdir()
     study = tmp_path / "study.toml"
-    study.write_text('trace = "site/sacct.txt"\n[grid]\ncluster = ["site", "8x8"]\n')
+    grid = '[grid]\ncluster = ["site", "8x8"]\n'
+    study.write_text(f'format_version = 1\ntrace = "site/sacct.txt"\n{grid}')
     printed(capsys, "sweep", study, "--out", tmp_path / "out")
     assert any('"n8"' in path.read_text() for path in (tmp_path / "out").rglob("*.json"))

@@ -7,6 +7,7 @@ from simcluster.cluster.slurm import values
 from simcluster.cluster.slurm.accounting import why_not_under_root
 from simcluster.cluster.slurm.omissions import Omissions
 from simcluster.cluster.slurm.records import Record
+from simcluster.core.columns import MAX_AMOUNT
 
 _CAPPED = {"gres/gpu": "gpus", "cpu": "cpus", "mem": "mem_gb", "node": "nodes"}
 # For each of our limits, the names of its column of resources and of its column of jobs.
@@ -90,7 +91,7 @@ def _limits(row: Record, columns: _Columns, kind: str, name: str, omissions: Omi
             if resource == "node" and amount % 1:
                 raise row.fault(f"node={amount:g} is not a whole number.")
             if resource in _CAPPED:
-                caps[_CAPPED[resource]] = amount
+                caps[_CAPPED[resource]] = min(amount, MAX_AMOUNT)  # out of reach either way
             else:
                 omissions.add(f"limit on {resource}", kind, name)
         if (most := row.parsed(values.count_limit, *jobs)) is not None:

@@ -36,6 +36,7 @@ _USED_KEYS = {
         "TRESBillingWeights",
     ),
 }
+_LOOK_ALIKES = ("prepparameters",)  # keys of Slurm's that are spelt almost as one that we use
 _UNUSED_LINES = ("downnodes", "frontendname")
 
 
@@ -79,6 +80,8 @@ def _check_spelling(record: Record, used: Iterable[str]) -> None:
     """We pass over most keys, so one that we use must not slip by with a typing mistake."""
     spellings = {name.lower(): name for name in used}
     for key, value in record.values.items():
+        if key in _LOOK_ALIKES:
+            continue
         if key not in spellings and (near := get_close_matches(key, spellings, 1, 0.88)):
             raise record.fault(f'unknown key "{value.key}". Did you mean {spellings[near[0]]}?')
 

@@ -14,7 +14,7 @@ from simcluster.cluster.slurm.records import Record
 
 _FAR_YEAR = 2100
 _DRAINED = re.compile(r"DRAIN|DRNG|FAIL|INVAL|MAINT|BOOT")
-_NO_OUTAGE = re.compile(r"UNK|IDLE|POW|CLOUD")  # a cold start, or a node that sleeps until needed
+_NO_OUTAGE = re.compile(r"UNK|IDLE|POW|CLOUD")  # it registers, or sleeps until it is needed
 RESERVATION_EXPORT = (
     "sacctmgr -P show reservation format=Cluster,Name,Start,End,NodeName,Flags,TRES"
 )
@@ -28,6 +28,8 @@ def read_events(rows: list[Record], nodes: Mapping[str, Node], warnings: list[st
     gone, odd = [], []
     for row in rows:
         if not (hosts := row.parsed(expand_hosts, "NodeName")):
+            continue
+        if row.text("Reason").lower() == "cold-start":
             continue
         start, end = _period(row)
         state = row.required(str.upper, "State")

@@ -45,7 +45,7 @@ _TABLES: dict[Kind, tuple[set[str], ...]] = {
     Kind.QOS: ({"name"}, {"priority", "usagefactor", "preempt", "grptres", "maxtrespu"}),
     Kind.RESERVATIONS: ({"name"}, {"timestart", "start"}, {"tres", "nodename", "nodes", "flags"}),
     Kind.EVENTS: ({"nodename"}, {"timestart", "start"}),
-    Kind.SINFO: ({"nodelist", "hostnames"},),
+    Kind.SINFO: ({"nodelist", "hostnames"}, {"partition", "gres"}),
 }
 # Columns of sacct and squeue, and of `sacctmgr show user` and `account`, which look much alike.
 _OTHER_TABLES = {"jobid", "jobidraw", "job_id", "admin", "descr"}
@@ -66,10 +66,12 @@ def find_files(place: Path, warnings: list[str]) -> SiteFiles | None:
     """Slurm's files in a folder, or the one that `place` is. None for a file of another kind."""
     found: dict[Kind, list[Path]] = {}
     for path in _listing(place):
-        if kind := _kind_of(_head(path)):
+        if kind := _kind_of(head := _head(path)):
             found.setdefault(kind, []).append(path)
         elif _NAMED_AS_SLURM.fullmatch(path.name.lower()) and not _may_be_node_list(path, place):
             raise _unrecognised(path)
+        else:
+            _check_not_altered(head)
     if not found and place.is_file():
         return None
 
@@ -107,7 +109,13 @@ def _lines(path: Path, warnings: list[str]) -> list[Line]:
         return []
     content = read_content(path)
     warnings += content.warnings
-    return _numbered(path, content.data.decode(errors="replace"))
+    text = content.data.decode(errors="replace")
+    lines = _numbered(path, text)
+    if lines and not text.endswith(("\n", "\r", " ", "|")):
+        warnings.append(
+            f"{lines[-1].place}: the file ends with no line break. Check that it is not cut short."
+        )
+    return lines
 
 
 def _numbered(path: Path, text: str) -> list[Line]:
@@ -152,10 +160,25 @@ def _kind_of(lines: list[Line]) -> Kind | None:
         return Kind.PARTITIONS
     if re.match(r"(?i)\w+\s*=|include\s", first):
         return Kind.CONF if any(_is_conf_line(line.text) for line in lines) else None
-    columns = {name.lower() for name in columns_of(first)}
-    if "," in first or columns & _OTHER_TABLES:
+    return None if "," in first else _table_kind(columns_of(first))
+
+
+def _table_kind(header: list[str]) -> Kind | None:
+    columns = {name.lower() for name in header}
+    if columns & _OTHER_TABLES:
         return None
     return next((kind for kind, sets in _TABLES.items() if all(columns & it for it in sets)), None)
+
+
+def _check_not_altered(head: list[Line]) -> None:
+    """To leave alone a dump that has a title, or has been through a spreadsheet, would lose it."""
+    for line in head[:5]:
+        cells = [cell.strip(" \"'") for cell in re.split(r"[,;|\t]", line.text)]
+        if all(re.fullmatch(r"[\w :]*", cell) for cell in cells) and (kind := _table_kind(cells)):
+            raise line.fault(
+                f"this looks like the header of {kind}, but not as Slurm prints it: first in the "
+                "file, with | between the names. Export it again, or remove the file."
+            )
 
 
 def _is_conf_line(text: str) -> bool:

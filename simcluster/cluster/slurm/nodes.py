@@ -110,6 +110,8 @@ def _shown(site: SiteFiles) -> Nodes:
     check_whole(records, ("CPUTot", "RealMemory"), ("Gres", "Weight", "CfgTRES"))
     nodes: Nodes = {}
     for record in records:
+        if not record.find("Gres", "CfgTRES"):
+            raise record.fault(f"the node has no Gres. {EXPORT_AGAIN}")
         cpus = record.required(whole, "CPUTot")
         facts = _facts(record, cpus, "AvailableFeatures", "Features")
         if (usable := record.parsed(whole, "CPUEfctv")) is not None:

@@ -120,8 +120,8 @@ def config_record(lines: list[Line]) -> Record:
         record.add(match[1], match[2].strip(), line)
     # The keys are in alphabetical order. Without the very first, someone chose which to keep.
     from_the_top = record.find("AccountingStorageBackupHost") or not record.values
-    if from_the_top and not record.find("WaitTime"):
-        raise lines[-1].fault(f"the settings end here, before WaitTime. {EXPORT_AGAIN}")
+    if from_the_top and not record.find("TrackWCKey", "TreeWidth", "WaitTime"):
+        raise lines[-1].fault(f"the settings end too early. {EXPORT_AGAIN}")
     return record
 
 

@@ -35,6 +35,8 @@ def read_site(site: SiteFiles, warnings: list[str]) -> dict[str, Any]:
 
     nodes = read_nodes(site, warnings)
     partitions = read_partitions(site, nodes, config, omissions, warnings)
+    if site.conf and settings and not partitions:
+        warnings.append(f"{site.place} has no partition. Check that slurm.conf is not cut short.")
     nodes = _in_service(site, nodes, warnings)
     qos_rows, association_rows = rows(Kind.QOS), rows(Kind.ASSOCIATIONS)
     check_qos([*association_rows, *(record for _, record in partitions)], qos_rows)
