@@ -5,10 +5,12 @@ import math
 import random
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import Enum, auto
 from itertools import accumulate, count, pairwise
 from typing import NamedTuple
 
+from simcluster.cluster.calendar import tick_of
 from simcluster.cluster.spec import ClusterSpec, Outage
 from simcluster.core.resources import CLOSED, Allocation
 from simcluster.core.units import UNIT, parts, ticks
@@ -26,10 +28,12 @@ class Cause(Enum):
     LEFT = auto()
     OUTAGE = auto()
     FAILURE = auto()
+    MAINTENANCE = auto()  # an outage that lets running jobs finish
+    EMPTIED = auto()  # for maintenance, once they have
 
 
 AWAY = frozenset({Cause.UNJOINED, Cause.LENT, Cause.LEFT})  # not part of the cluster
-DOWN = frozenset({Cause.OUTAGE, Cause.FAILURE})
+DOWN = frozenset({Cause.OUTAGE, Cause.FAILURE, Cause.EMPTIED})
 
 
 class Change(NamedTuple):
@@ -93,7 +97,7 @@ def merged(spans: Iterable[Span]) -> Iterator[Span]:
 
 
 def outage_spans(outages: Iterable[Outage]) -> list[Span]:
-    return list(merged(sorted((ticks(outage.start), ticks(outage.end)) for outage in outages)))
+    return list(merged(sorted((tick_of(outage.start), tick_of(outage.end)) for outage in outages)))
 
 
 @dataclass(eq=False)
@@ -108,6 +112,7 @@ class Availability:
     leave: float = NEVER
     drain: bool = False
     outages: list[Span] = field(default_factory=list)
+    maintenance: list[Span] = field(default_factory=list)
 
     @property
     def closure(self) -> Allocation:
@@ -117,13 +122,15 @@ class Availability:
     def changes(self, failures: Failures | None) -> Iterator[Change]:
         """All that happens to it, in order. It may never end."""
         steady = len(self.pattern.steps) == 1 and self.pattern.steps[0][1] >= self.level
-        if steady and not (failures or self.join or self.outages or self.leave != NEVER):
+        planned = self.join or self.outages or self.maintenance or self.leave != NEVER
+        if steady and not (failures or planned):
             return iter(())
         spans: dict[Cause, Iterable[Span]] = {
             Cause.UNJOINED: [(0, self.join)] if self.join else [],
             Cause.LENT: self.pattern.below(self.level),
             Cause.DRAINING if self.drain else Cause.LEFT: [(self.leave, NEVER)],
             Cause.OUTAGE: self.outages,
+            Cause.MAINTENANCE: self.maintenance,
             Cause.FAILURE: failures.of(self.node) if failures and self.node is not None else [],
         }
         streams = [_changes(cause, times) for cause, times in spans.items()]
@@ -154,9 +161,11 @@ def availabilities(spec: ClusterSpec) -> list[Availability]:
     if spec.pool:
         levels = sorted({0, parts(spec.pool.gpus), *(gpu for _, gpu in pattern.steps)})
         return [Availability(None, high - low, pattern, high) for low, high in pairwise(levels)]
-    outages: dict[str | None, list[Outage]] = {}
+    outages: dict[tuple[str, bool], list[Outage]] = {}
     for outage in spec.outages:
-        outages.setdefault(outage.node, []).append(outage)
+        gentle = outage.drain or outage.announced
+        for name in spec.hosts_of(outage) or (spec.node_numbers if gentle else ()):
+            outages.setdefault((name, gentle), []).append(outage)
     # A pattern lends out the nodes that join or leave first, and then the others from the last.
     groups = [node.group for node in spec.each_node]
     kept = sorted(range(len(groups)), key=lambda number: not groups[number].permanent)
@@ -170,7 +179,8 @@ def availabilities(spec: ClusterSpec) -> list[Availability]:
             join=ticks(group.join),
             leave=NEVER if group.leave is None else ticks(group.leave),
             drain=group.drain,
-            outages=outage_spans(outages.get(name, ())),
+            outages=outage_spans(outages.get((name, False), ())),
+            maintenance=outage_spans(outages.get((name, True), ())),
         )
         for number, (name, group) in enumerate(spec.each_node)
     ]
@@ -178,7 +188,9 @@ def availabilities(spec: ClusterSpec) -> list[Availability]:
 
 def last_dated(spec: ClusterSpec) -> int:
     """The time of the last thing that the cluster plans to do once."""
-    times = [time for group in spec.nodes for time in (group.join, group.leave)]
+    times: list[float | datetime | None] = [
+        time for group in spec.nodes for time in (group.join, group.leave)
+    ]
     times += [time for it in (*spec.outages, *spec.reservations) for time in (it.start, it.end)]
     times += [] if spec.period else [step.at for step in spec.capacity]
-    return ticks(max((time for time in times if time is not None), default=0))
+    return max((tick_of(time) for time in times if time is not None), default=0)

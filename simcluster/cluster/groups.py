@@ -1,14 +1,17 @@
 """Groups of nodes and of bundles: partitions, GPU types, reservations and placement groups."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from simcluster.cluster.availability import NEVER
+from simcluster.cluster.calendar import tick_of
 from simcluster.cluster.index import mask_of, members
 from simcluster.cluster.nodes import Nodes
 from simcluster.cluster.placement import STRATEGIES, built_in_strategy, whole_gpus
 from simcluster.cluster.pool import Pool
-from simcluster.cluster.spec import Bundle, ClusterSpec, Reservation
+from simcluster.cluster.spec import Bundle, ClusterSpec, NodeGroup, Reservation
 from simcluster.core.errors import InputError, unknown
 from simcluster.core.resources import (
     ANYWHERE,
@@ -22,7 +25,9 @@ from simcluster.core.resources import (
     Resources,
     Strategy,
 )
-from simcluster.core.units import parts, ticks
+from simcluster.core.units import parts
+
+K = TypeVar("K")
 
 
 def tally(bundles: Iterable[Resources]) -> Bundles:
@@ -33,12 +38,16 @@ class Group:
     """`inside` sees each bundle as a node, which is closed while the bundle has no place."""
 
     def __init__(
-        self, bundles: Sequence[Resources], strategy: Strategy, until: float = NEVER
+        self,
+        bundles: Sequence[Resources],
+        strategy: Strategy,
+        until: float = NEVER,
+        allowed: int = ANYWHERE,
     ) -> None:
         self.bundles = list(bundles)
         self.strategy = strategy
-        self.shape = (tally(bundles), strategy)
-        self.until = until
+        self.shape = (tally(bundles), strategy, allowed)
+        self.until, self.allowed = until, allowed
         self.removed = False
         self.inside = Nodes(bundles, [(f"bundle {index}", None) for index in range(len(bundles))])
         self.placed: dict[int, Hold] = {}  # by bundle
@@ -110,7 +119,7 @@ class Groups:
         if not group.strategy.one_per_node:
             choices.append(ANYWHERE)
         for allowed in choices:
-            demand = Demand(bundles, group.strategy, allowed, itemized=True)
+            demand = Demand(bundles, group.strategy, allowed & group.allowed, itemized=True)
             if (allocation := self.capacity.place(demand)) is not None:
                 self._hold(group, missing, allocation)
                 return True
@@ -143,7 +152,11 @@ def empty_capacity(spec: ClusterSpec) -> Nodes | Pool:
     if spec.pool:
         return Pool(spec.pool.resources)
     sizes = [size for group in spec.nodes for size in [group.resources] * group.count]
-    return Nodes(sizes, [(name, group.type) for name, group in spec.each_node])
+    nodes = Nodes(sizes, [(name, group.type) for name, group in spec.each_node])
+    if len({group.weight for group in spec.nodes}) > 1:
+        by_weight = _nodes_by(spec, lambda group: [group.weight])
+        nodes.by_weight = [by_weight[weight] for weight in sorted(by_weight)]
+    return nodes
 
 
 def node_names(spec: ClusterSpec) -> list[str]:
@@ -158,20 +171,55 @@ def nodes_by_type(spec: ClusterSpec) -> dict[str | None, int]:
 
 
 def nodes_by_partition(spec: ClusterSpec) -> dict[str, int]:
-    found: dict[str, list[int]] = {}
+    return _nodes_by(spec, lambda group: group.vc)
+
+
+def nodes_by_feature(spec: ClusterSpec) -> dict[str, int]:
+    return _nodes_by(spec, lambda group: group.features)
+
+
+def nodes_with(constraint: str, features: dict[str, int], lacking: set[str]) -> int:
+    """The nodes that meet a constraint such as `a100&(ib|opa)`, which is read from left to right.
+
+    A feature that no node has rules none out, and is added to `lacking`.
+    """
+    stack = [(ANYWHERE, "&")]  # for each open bracket: the nodes so far, and the next operator
+    for token in re.findall(r"[&|,()\[\]]|[^&|,()\[\]\s]+", constraint):
+        if token in "&|,":
+            stack[-1] = stack[-1][0], token
+        elif token in "([":
+            stack.append((ANYWHERE, "&"))
+        elif token not in ")]" or len(stack) > 1:
+            name = token.partition("*")[0]
+            if token not in ")]" and name not in features:
+                lacking.add(name)
+            nodes = stack.pop()[0] if token in ")]" else features.get(name, ANYWHERE)
+            before, operator = stack[-1]
+            stack[-1] = before | nodes if operator == "|" else before & nodes, "&"
+    return stack[0][0]
+
+
+def _nodes_by(spec: ClusterSpec, keys: Callable[[NodeGroup], Iterable[K]]) -> dict[K, int]:
+    found: dict[K, list[int]] = {}
     for number, node in enumerate(spec.each_node):
-        for name in node.group.vc:
-            found.setdefault(name, []).append(number)
-    return {name: mask_of(numbers) for name, numbers in found.items()}
+        for key in keys(node.group):
+            found.setdefault(key, []).append(number)
+    return {key: mask_of(numbers) for key, numbers in found.items()}
 
 
 def reserved_group(spec: ClusterSpec, reservation: Reservation) -> Group:
+    until = NEVER if reservation.end is None else tick_of(reservation.end)
+    if reservation.nodes:
+        numbers = [spec.node_numbers[name] for name in dict.fromkeys(reservation.nodes)]
+        whole = [spec.each_node[number].group.resources for number in numbers]
+        whole = [Resources(*(0 if it == UNLIMITED else it for it in size)) for size in whole]
+        return Group(whole, STRATEGIES["strict-spread"], until, mask_of(numbers))
     if (strategy := built_in_strategy(reservation.placement)) is None:
         cause = unknown("placement", reservation.placement, STRATEGIES)
         raise InputError(f'the cluster\'s reservation "{reservation.name}": {cause}')
     sizes = {machine.resources for machine in spec.machines}
     bundles = [_filled_in(bundle, sizes, on_pool=bool(spec.pool)) for bundle in reservation.bundles]
-    return Group(bundles, strategy, NEVER if reservation.end is None else ticks(reservation.end))
+    return Group(bundles, strategy, until)
 
 
 def _filled_in(bundle: Bundle, sizes: set[Resources], on_pool: bool) -> Resources:

@@ -9,6 +9,7 @@ import numpy as np
 
 from simcluster.cluster.index import Levels, lowest, members
 from simcluster.core.resources import (
+    ANYWHERE,
     CLOSED,
     UNLIMITED,
     Allocation,
@@ -120,6 +121,18 @@ class FreeNodes(Capacity):
         if self.by_cpu is None:
             self.by_cpu = Levels(self.cpu)
         return self.by_cpu.at_least(need.cpu, allowed & self.open, emptiest)
+
+    def holding(self, bundle: Resources, allowed: int) -> int:
+        """All of these nodes that are open, and have room for a bundle."""
+        found = allowed & self.open
+        if bundle.gpu:
+            found = sum(nodes for _, nodes in self.by_gpu.at_least(bundle.gpu, found, False))
+        if found and (bundle.mem or bundle.cpu):
+            found &= self.roomy(bundle)
+        for node in self.shares:
+            if not self.has_gpus(node, bundle.gpu):
+                found &= ~(1 << node)
+        return found
 
     def roomy(self, need: Resources) -> int:
         """The nodes that have the CPUs and the memory."""
@@ -243,9 +256,10 @@ class Nodes(FreeNodes):
     ) -> None:
         super().__init__(sizes)
         self.labels = list(labels)
+        self.by_weight = [ANYWHERE]  # sets of nodes of equal weight, the lowest first
 
     def place(self, demand: Demand) -> Allocation | None:
-        if bundle := demand.lone:
+        if (bundle := demand.lone) and demand.strategy.by_fullness:
             node = self.first(bundle, demand.allowed, demand.strategy.emptiest)
             return None if node is None else (self.assign(node, bundle),)
         if demand.gpu > self.free_gpu or self._spare_slots(demand) < 0:

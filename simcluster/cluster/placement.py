@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from simcluster.cluster.index import mask_of, members
+from simcluster.cluster.node_choice import choose_nodes
 from simcluster.cluster.nodes import Nodes
 from simcluster.core import plugins
 from simcluster.core.columns import MAX_BUNDLES
@@ -34,7 +35,12 @@ def _share(total: Resources, part: int, whole: int) -> Resources:
 
 
 def equal_bundles(total: Resources, count: int) -> Bundles:
+    """As equal as whole GPUs allow: 5 GPUs in two bundles are 3 and 2."""
     bundle = _share(total, 1, count)
+    each, more = divmod(total.gpu // UNIT, count)
+    if each and more and not total.gpu % UNIT:
+        larger, smaller = (bundle._replace(gpu=gpus * UNIT) for gpus in (each + 1, each))
+        return (larger, more), (smaller, count - more)
     return ((bundle._replace(gpu=whole_gpus(bundle.gpu)), count),)
 
 
@@ -210,12 +216,41 @@ def spread(nodes: Nodes, demand: Demand) -> Allocation | None:
     return draft.finish()
 
 
+def as_slurm(nodes: Nodes, demand: Demand) -> Allocation | None:
+    """A node for each bundle, as Slurm chooses them. Bundles that could share a node are packed."""
+    if not (demand.lone or demand.strategy.one_per_node or nodes.fills_nodes(demand)):
+        return pack(nodes, demand)
+    draft, used = _Draft(nodes, demand), 0
+    for bundle, count in demand.bundles:
+        eligible = nodes.holding(bundle, demand.allowed & ~used)
+        if eligible.bit_count() < count:
+            break
+        by_cpus = bundle.cpu and nodes.sizes[eligible.bit_length() - 1].cpu < UNLIMITED
+        free = (nodes.cpu if by_cpus else nodes.gpu).__getitem__
+        same = not by_cpus and bundle.gpu == nodes.widest
+        used |= (chosen := choose_nodes(eligible, count, None if same else free, nodes.by_weight))
+        draft.note(bundle, count, [nodes.assign(node, bundle) for node in members(chosen)])
+    return draft.finish()
+
+
+SLURM_APART = Strategy(as_slurm, one_per_node=True, by_fullness=False)
 STRATEGIES = {
     "pack": Strategy(pack),
     "strict-pack": Strategy(strict_pack, one_node=True),
     "spread": Strategy(spread, emptiest=True),
     "strict-spread": Strategy(spread, emptiest=True, one_per_node=True),
+    "slurm": Strategy(as_slurm, by_fullness=False),
 }
+
+
+def in_one_of(strategy: Strategy, partitions: tuple[int, ...]) -> Strategy:
+    """A strategy that keeps all of a job's bundles in one partition: the first with room."""
+
+    def place(nodes: Nodes, demand: Demand) -> Allocation | None:
+        tries = (Demand(demand.bundles, strategy, demand.allowed & it) for it in partitions)
+        return next(filter(None, map(nodes.place, tries)), None)
+
+    return strategy._replace(place=place, thorough=False)
 
 
 def built_in_strategy(name: str) -> Strategy | None:

@@ -14,7 +14,8 @@ class Pool(Capacity):
 
     def fits(self, demand: Demand) -> bool:
         gpu, mem, cpu = demand.total
-        return gpu <= self.free_gpu and mem <= self.free_mem and cpu <= self.free_cpu
+        room = gpu <= self.free_gpu and mem <= self.free_mem and cpu <= self.free_cpu
+        return room and demand.allowed != 0
 
     def place(self, demand: Demand) -> Allocation | None:
         if not self.fits(demand):

@@ -51,6 +51,7 @@ class Strategy(NamedTuple):
     one_node: bool = False
     one_per_node: bool = False
     thorough: bool = True  # it finds room for like bundles whenever there is any
+    by_fullness: bool = True  # a lone bundle goes as `emptiest` says, with no need to call `place`
 
 
 @dataclass(slots=True, eq=False)
@@ -82,6 +83,23 @@ class Demand:
         if not self.alike:
             self.least = Resources(*map(min, zip(*(size for size, _ in self.bundles), strict=True)))
         self.lone = first if sizes == count == 1 and self.strategy.thorough else None
+
+    @property
+    def node_count(self) -> int:
+        """On how few nodes it can lie."""
+        if self.strategy.one_per_node:
+            return sum(count for _, count in self.bundles)
+        return len(self.fewest) or 1
+
+    def within(self, nodes: int) -> "Demand":
+        """The same, on only these of its nodes."""
+        if not self.allowed & ~nodes:
+            return self
+        narrower = object.__new__(Demand)
+        for name in self.__slots__:
+            setattr(narrower, name, getattr(self, name))
+        narrower.allowed &= nodes
+        return narrower
 
 
 class Hold:

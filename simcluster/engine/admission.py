@@ -1,7 +1,8 @@
 """What each row asks of the cluster: a demand for some queue, or why it can never run."""
 
-import math
 from collections.abc import Iterable, Iterator
+from functools import cache, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +10,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from simcluster.cluster.availability import Availability
-from simcluster.cluster.groups import empty_capacity, nodes_by_partition, nodes_by_type
+from simcluster.cluster.groups import (
+    empty_capacity,
+    nodes_by_feature,
+    nodes_by_partition,
+    nodes_by_type,
+    nodes_with,
+)
 from simcluster.cluster.index import mask_of
 from simcluster.cluster.nodes import Nodes
 from simcluster.cluster.placement import (
+    SLURM_APART,
     STRATEGIES,
     built_in_strategy,
     cuts,
     equal_bundles,
     find_strategy,
+    in_one_of,
 )
 from simcluster.cluster.pool import Pool
 from simcluster.cluster.spec import ClusterSpec
@@ -28,8 +37,9 @@ from simcluster.core.settings import Settings
 from simcluster.core.units import UNIT, parts
 from simcluster.engine.nodes import Cluster
 from simcluster.engine.runtime import Refusals, RuntimeModel, layout_of
-from simcluster.scheduling.limits import Cap
+from simcluster.scheduling.membership import OVER_PARTITION_LIMITS, Membership, text_column
 from simcluster.scheduling.state import QueueScope
+from simcluster.scheduling.windows import Windows
 
 _MANY_VARIANTS = 32  # of CPUs and memory, past which jobs that are otherwise alike share a bucket
 
@@ -46,10 +56,11 @@ class JobRequest(NamedTuple):
     gpu_type: str
     vc: str
     reservation: str
+    constraint: str
 
 
 class Requests:
-    def __init__(self, trace: pd.DataFrame, spec: ClusterSpec) -> None:
+    def __init__(self, trace: pd.DataFrame, spec: ClusterSpec, membership: Membership) -> None:
         self.warnings: list[str] = []
         self._trace = trace
         machines = [spec.pool] if spec.pool else [group for group in spec.nodes if group.count]
@@ -75,6 +86,8 @@ class Requests:
                 "reservation", None if spec.reservations else "states no reservations"
             ),
         }
+        self._texts["constraint"] = None
+        self._add_slurm_wishes(spec, membership)
         self._check_placements()
         texts = [column for column in self._texts.values() if column is not None]
         kinds = _numbered([self._gpu, self._instances, *texts])
@@ -90,6 +103,17 @@ class Requests:
         if why_not:
             self.warnings.append(f"The trace's {name} column is ignored: the cluster {why_not}.")
         return None if why_not else self._trace[name].to_numpy(object)
+
+    def _add_slurm_wishes(self, spec: ClusterSpec, membership: Membership) -> None:
+        """A job's features and Slurm's reservation bind it only where the cluster has them."""
+        if spec.partitions:
+            self._texts["vc"] = membership.partition_cells.to_numpy(object)
+        if any(group.features for group in spec.nodes):
+            self._texts["constraint"] = text_column(self._trace, "constraints").to_numpy(object)
+        named = text_column(self._trace, "slurm_reservation") if spec.reservations else None
+        if named is not None and (known := named.isin([it.name for it in spec.reservations])).any():
+            own = text_column(self._trace, "reservation")
+            self._texts["reservation"] = own.mask(known & (own == ""), named).to_numpy(object)
 
     def _check_placements(self) -> None:
         """A row may name only a built-in strategy: a trace must not be able to run code."""
@@ -115,7 +139,7 @@ class Requests:
     def rounded_up(self) -> NDArray[np.bool_]:
         """The rows whose bundles would have a fraction of a GPU beyond a whole one."""
         each = np.round(self._gpu / np.maximum(self._instances, 1), 4)
-        return np.asarray((each > 1) & (each % 1 > 0))
+        return np.asarray((each > 1) & (each % 1 > 0) & (self._gpu % 1 > 0))
 
     def __getitem__(self, row: int) -> JobRequest:
         cpu = parts(self._cpu.item(row))
@@ -142,9 +166,11 @@ def _numbered(columns: list[NDArray[Any]]) -> NDArray[np.intp]:
 class Admission:
     """Sorts rows into `queues`: the partitions', the reservations', then one for the unplaced."""
 
-    def __init__(self, trace: pd.DataFrame, settings: Settings, cluster: Cluster) -> None:
+    def __init__(
+        self, trace: pd.DataFrame, settings: Settings, cluster: Cluster, membership: Membership
+    ) -> None:
         spec = cluster.spec
-        self.requests = Requests(trace, spec)
+        self.requests = Requests(trace, spec, membership)
         self.numbers = self.requests.numbers
         self.runtimes = RuntimeModel(trace, spec, settings)
         self._strategy = find_strategy(settings.placement)
@@ -152,16 +178,15 @@ class Admission:
         self._empty = empty_capacity(spec)  # every node that is present, or still to come
         self._types, self._partitions = nodes_by_type(spec), nodes_by_partition(spec)
         self._with_gpus = mask_of(at for at, machine in enumerate(spec.machines) if machine.gpus)
-        self.caps = [
-            Cap(
-                limit.per,
-                math.inf if limit.gpus is None else parts(limit.gpus),
-                math.inf if limit.jobs is None else limit.jobs,
-            )
-            for limit in spec.limits
-        ]
+        self._names_in, self._features = membership.names_in, nodes_by_feature(spec)
+        self.lacking_features: set[str] = set()
+        self._in_one_of = cache(in_one_of)
         self._partition_nodes = self._separate_nodes()
-        self.queues = [QueueScope(cluster.capacity, nodes) for nodes in self._partition_nodes]
+        windows = Windows(spec)
+        self.queues = [
+            QueueScope(cluster.capacity, nodes, windows if windows.exist else None)
+            for nodes in self._partition_nodes
+        ]
         self.reservations = dict(enumerate(cluster.reservations.values(), len(self.queues)))
         self._reserved = {
             name: (queue, Nodes(group.inside.sizes, group.inside.labels))
@@ -177,11 +202,12 @@ class Admission:
         self.verdicts: dict[object, Verdict] = {}
 
     def _separate_nodes(self) -> list[int]:
-        """The nodes of each queue. Partitions that share a node share a queue."""
+        """The nodes of each queue. Partitions that share a node, or a job, share a queue."""
         if not self._partitions or "" in self.requests.values("vc"):
             return [ANYWHERE]
         separate: list[int] = []
-        for nodes in self._partitions.values():
+        named = [self._partition_mask(cell) for cell in self.requests.values("vc")]
+        for nodes in filter(None, (*self._partitions.values(), *named)):
             joined = nodes | sum(other for other in separate if other & nodes)
             separate = [other for other in separate if not other & nodes] + [joined]
         return sorted(separate, key=lambda nodes: nodes & -nodes)
@@ -222,6 +248,8 @@ class Admission:
 
     def _judge(self, request: JobRequest, refusals: dict[str | None, str]) -> Verdict:
         strategy = built_in_strategy(request.placement) or self._strategy
+        if strategy is STRATEGIES["strict-spread"] and self._strategy is STRATEGIES["slurm"]:
+            strategy = SLURM_APART  # sacct's rows say only that their nodes are distinct
         verdict: Verdict
         if not any(request.total):
             verdict = Demand(((request.total, 1),), strategy, queue=self._unplaced)
@@ -231,9 +259,6 @@ class Admission:
             verdict = self._in_reservation(request, strategy)
         else:
             verdict = self._in_partition(request, strategy, refusals)
-        gpu = verdict.gpu if isinstance(verdict, Demand) else 0
-        if any(gpu > cap.gpu or not cap.jobs for cap in self.caps):
-            return "the request alone is over a limit"
         return verdict
 
     def _in_reservation(self, request: JobRequest, strategy: Strategy) -> Verdict:
@@ -248,10 +273,14 @@ class Admission:
     def _in_partition(
         self, request: JobRequest, strategy: Strategy, refusals: dict[str | None, str]
     ) -> Verdict:
-        if request.vc and request.vc not in self._partitions:
+        if request.vc == OVER_PARTITION_LIMITS:
+            return "the request is over its partition's max_time or max_nodes"
+        if request.vc and not self._partition_mask(request.vc):
             return "the cluster has no partition of that name"
         if not (allowed := self._allowed(request)):
-            return "no node that the job may use has that GPU type"
+            return "no node that the job may use has that GPU type" + (
+                " and those features" if request.constraint else ""
+            )
         queue = next(at for at, nodes in enumerate(self._partition_nodes) if nodes & allowed)
         allowed &= ~sum(self._types[name] for name in refusals)
         if refusals and not allowed & self._with_gpus:
@@ -259,8 +288,12 @@ class Admission:
         options: Iterable[Bundles] = [((request.total, 1),)]
         if isinstance(self._empty, Nodes):
             options = self._cuts(request, self._empty.distinct)
+        choices = tuple(self._partitions.get(name, 0) for name in self._names_in(request.vc))
         for bundles in options:
-            if self._empty.fits(demand := Demand(bundles, strategy, allowed, queue=queue)):
+            demand = Demand(bundles, strategy, allowed, queue=queue)
+            if not demand.lone and request.vc and all(allowed & ~nodes for nodes in choices):
+                demand = Demand(bundles, self._in_one_of(strategy, choices), allowed, queue=queue)
+            if self._empty.fits(demand):
                 return self._with_fewest(demand)
         return self._why_not(request.total, allowed)
 
@@ -268,13 +301,18 @@ class Admission:
         """The nodes of its partition and GPU type. A reservation may lie anywhere."""
         if self._is_reserved(request):
             return ANYWHERE
-        allowed = self._partitions.get(request.vc, 0) if request.vc else ANYWHERE
+        allowed = self._partition_mask(request.vc) if request.vc else ANYWHERE
+        if request.constraint:
+            allowed &= nodes_with(request.constraint, self._features, self.lacking_features)
         if request.gpu_type and request.total.gpu:
             wanted = {name.strip().casefold() for name in request.gpu_type.split("|")}
             allowed &= sum(
                 it for name, it in self._types.items() if name and name.casefold() in wanted
             )
         return allowed
+
+    def _partition_mask(self, cell: str) -> int:
+        return reduce(or_, (self._partitions.get(name, 0) for name in self._names_in(cell)))
 
     def _is_reserved(self, request: JobRequest) -> bool:
         return bool(request.reservation) and request.reservation not in self._ended

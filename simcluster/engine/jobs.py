@@ -17,8 +17,9 @@ from simcluster.core.resources import Capacity, Demand
 from simcluster.core.units import SECOND, ticks
 from simcluster.engine.admission import Admission
 from simcluster.engine.clock import Phase, PhasedTimeout, Wakeup
+from simcluster.engine.dependencies import Dependencies
 from simcluster.engine.nodes import Cluster, Node
-from simcluster.engine.records import STALLED, Records, Unfinished
+from simcluster.engine.records import CANCELLED, STALLED, Records, Unfinished
 from simcluster.engine.runtime import layout_of
 from simcluster.scheduling.checkpoints import VICTIMS, Spent
 from simcluster.scheduling.history import Owners
@@ -55,9 +56,11 @@ class Jobs:
             hook(estimator.source if estimator else JobListener(), name)
             for name in ("on_submit", "on_start", "on_stop")
         )
-        self._learns = scheduler.needs_history or bool(estimator and estimator.needs_history)
+        self.learns = scheduler.needs_history or bool(estimator and estimator.needs_history)
         self.demands_outdated = False  # a node or a reservation has gone for good
         self.timeouts = Timeouts(self, state, cluster, wakeup)
+        self.dependencies = Dependencies(state.trace)
+        self._dependents = self.dependencies.dependents
         self.waiting: dict[Job, None] = {}
         self.starts = 0
         self.open = len(state.trace)  # jobs without an outcome
@@ -67,7 +70,8 @@ class Jobs:
 
     def arrivals(self, submits: NDArray[np.int64], owners: Owners) -> ProcessGenerator:
         """The process that submits each row at its time."""
-        env, verdicts, max_waits = self._env, self._admission.verdicts, self.timeouts.max_waits
+        env, unmet = self._env, self.dependencies.unmet
+        verdicts = {} if self._state.limits else self._admission.verdicts
         columns = (owners.users, owners.groups, submits, self._runtimes.fixed)
         timeout, now = PhasedTimeout(env), -1
         for row, user, group, submit, runtime, request in _rows(*columns, self._admission.numbers):
@@ -78,28 +82,52 @@ class Jobs:
                 now = submit
                 self._wakeup.requested = True
             demand = verdicts.get(request)
-            if runtime < 0 or not isinstance(demand, Demand):
-                if (admitted := self._admit(row)) is None:
-                    continue
-                demand, runtime = admitted
-            job = Job(row, user, group, submit, runtime, demand)
-            if max_waits:
-                self.timeouts.watch(job, max_waits[row])
-            self.waiting[job] = None
-            self._scheduler.submit(job)
-            if self._on_submit:
-                self._on_submit(job)
+            if row in unmet:
+                self.dependencies.hold(row, partial(self._arrive_late, submits, row, user, group))
+            elif runtime >= 0 and isinstance(demand, Demand):
+                self._arrive(Job(row, user, group, submit, runtime, demand))
+            elif admitted := self._admit(row):
+                self._arrive(Job(row, user, group, submit, admitted[1], admitted[0]))
         self.all_arrived = True
+
+    def _arrive(self, job: Job) -> None:
+        if self.timeouts.max_waits:
+            self.timeouts.watch(job, self.timeouts.max_waits[job.index])
+        self.waiting[job] = None
+        self._scheduler.submit(job)
+        if self._on_submit:
+            self._on_submit(job)
+
+    def _arrive_late(self, submits: NDArray[np.int64], row: int, user: int, group: int) -> None:
+        """A job's dependencies have ended, and this becomes its submit time."""
+        submits[row] = now = self._clock.now
+        self._wakeup.requested = True
+        if admitted := self._admit(row):
+            self._arrive(Job(row, user, group, now, admitted[1], admitted[0]))
+
+    def _finished(self, row: int) -> None:
+        self.open -= 1
+        if row in self._dependents:
+            for release in self.dependencies.ended(row):
+                self._clock.call_at(self._clock.now, Phase.ARRIVALS, release)
 
     def _admit(self, row: int) -> tuple[Demand, int] | None:
         """A row's demand and its runtime on the fewest nodes. With none, it is now infeasible."""
         verdict, runtime = self._admission.judge(row), self._runtimes.fixed.item(row)
+        if isinstance(verdict, Demand) and self._over_a_limit(row, verdict):
+            verdict = "the request alone is over a limit"
         if isinstance(verdict, str):
             self._record_unfinished(row, "infeasible", verdict, runtime)
             return None
         if runtime < 0:
             runtime = ticks(self._runtimes.runtime(row, verdict.fewest, verdict.fewest).seconds)
         return verdict, runtime
+
+    def _over_a_limit(self, row: int, demand: Demand) -> bool:
+        limits = self._state.limits
+        if limits is None or not self._scheduler.tries_each_partition:
+            return limits is not None and limits.refuses(row, demand)
+        return all(limits.refuses(row, demand, it) for it in self._state.membership[row].partitions)
 
     def _requeue(self, job: Job) -> None:
         """Let a job wait again, for whatever the cluster can still offer it."""
@@ -123,7 +151,7 @@ class Jobs:
         """End a waiting job's wait."""
         self._withdraw(job)
         self._records.unfinished.append(Unfinished(job.index, outcome, cause, time, job.runtime))
-        self.open -= 1
+        self._finished(job.index)
 
     def drop_all_waiting(self, outcome: str, cause: str, time: int) -> None:
         for job in self._waiting_by_queue():
@@ -138,7 +166,7 @@ class Jobs:
 
     def _record_unfinished(self, row: int, outcome: str, cause: str, runtime: int) -> None:
         self._records.unfinished.append(Unfinished(row, outcome, cause, self._clock.now, runtime))
-        self.open -= 1
+        self._finished(row)
 
     # Running
 
@@ -176,7 +204,7 @@ class Jobs:
             return
         state, job = self._state, attempt.job
         state.queues[job.demand.queue].capacity.release(attempt.allocation)
-        if self._learns:
+        if self.learns:
             state.history.learn(job.user, job.group, attempt.runtime / SECOND)
         self._stop(attempt, "completed")
         if attempt.timing or job.progress or self._checkpoints.periodic:
@@ -184,9 +212,9 @@ class Jobs:
             self._records.stopped(attempt, attempt.end, spent)
         if self.waiting or self._cluster.awaits_room:
             self._wakeup.requested = True
-        self.open -= 1
+        self._finished(job.index)
 
-    def evict(self, attempt: Attempt, reason: Reason) -> None:
+    def evict(self, attempt: Attempt, reason: Reason, requeue: bool = True) -> None:
         """Free, record and requeue an attempt, at once. A scheduler has freed its own victims."""
         job, now, warned = attempt.job, self._clock.now, reason != "node_failed"
         if reason != "preempted":
@@ -199,7 +227,9 @@ class Jobs:
         progress.preemptions += reason == "preempted"
         progress.owes_checkpoint = warned and self._checkpoints.on_evict
         progress.observed = observed
-        if progress.fruitless_evictions >= self._state.settings.max_restarts:
+        if not requeue:
+            self._record_unfinished(job.index, "abandoned", CANCELLED, attempt.runtime)
+        elif progress.fruitless_evictions >= self._state.settings.max_restarts:
             self._record_unfinished(job.index, "abandoned", "", attempt.runtime)
         else:
             self._requeue(job)
@@ -303,6 +333,7 @@ class Timeouts:
 
     def _stalled(self, starts: int) -> None:
         if starts == self._jobs.starts:
+            self._watched = -1  # jobs that depend on these may get stuck in their turn
             self._jobs.drop_all_waiting("timed_out", STALLED, self._clock.now)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 from simpy import Environment, Event, Process
 
 from simcluster.cluster.availability import NEVER, Availability, Cause
+from simcluster.cluster.calendar import on_clock
 from simcluster.cluster.groups import Group, tally
 from simcluster.cluster.index import members
 from simcluster.cluster.nodes import Nodes
@@ -17,7 +18,7 @@ from simcluster.cluster.read import read_cluster
 from simcluster.cluster.spec import Bundle, NodeGroup
 from simcluster.core import plugins
 from simcluster.core.columns import MAX_BUNDLES
-from simcluster.core.errors import InputError, unknown
+from simcluster.core.errors import InputError, unknown, warn_all
 from simcluster.core.job import Reason
 from simcluster.core.resources import ANYWHERE, Allocation, Bundles, Demand, Resources, total_of
 from simcluster.core.units import parse_duration, parts
@@ -169,7 +170,10 @@ class LiveCluster:
 
     def __init__(self, env: Environment, cluster: str | Path) -> None:
         self.env = env
-        self._hardware = hardware = Cluster(BorrowedClock(env), read_cluster(cluster))
+        warnings: list[str] = []
+        spec = on_clock(read_cluster(cluster), 0, None, warnings)
+        warn_all(warnings)
+        self._hardware = hardware = Cluster(BorrowedClock(env), spec)
         self._handles: dict[Group, PlacementGroup] = {}
         self._named: dict[str, PlacementGroup] = {}
         self._owned: dict[Process, list[PlacementGroup]] = {}

@@ -17,12 +17,12 @@ from simcluster.cluster.availability import (
     availabilities,
     outage_spans,
 )
+from simcluster.cluster.calendar import tick_of
 from simcluster.cluster.groups import Group, Groups, empty_capacity, node_names, reserved_group
 from simcluster.cluster.nodes import Nodes
 from simcluster.cluster.spec import ClusterSpec, Reservation
 from simcluster.core.job import Reason
 from simcluster.core.resources import Hold, Resources
-from simcluster.core.units import ticks
 from simcluster.engine.clock import Clock, Phase
 
 
@@ -110,12 +110,24 @@ class Node:
             cluster.listener.node_gone(self)
         if until is not None:
             self._give_up_work(cause)
+        elif cause is Cause.MAINTENANCE:
+            self.apply(Cause.EMPTIED, None)
+            if self.number is not None and Cause.DRAINING not in self.closed:
+                cluster.stop_draining(self.number)
+
+    def emptied(self, now: int) -> None:
+        """Its last job has ended since it began to drain."""
+        if Cause.DRAINING in self.closed:
+            self.left = now
+            self.apply(Cause.LEFT, NEVER)
+        else:
+            self.apply(Cause.EMPTIED, self.closed[Cause.MAINTENANCE].until)
 
     def _give_up_work(self, cause: Cause) -> None:
         if self.number is None:
             self._cluster.shrink_pool()
-        elif cause is Cause.DRAINING:
-            self.left = NEVER
+        elif cause in (Cause.DRAINING, Cause.MAINTENANCE):
+            self.left = NEVER if cause is Cause.DRAINING else self.left
             self._cluster.drain(self.number)
         else:
             self._cluster.vacate(self.number, "node_failed" if cause in DOWN else "node_left")
@@ -139,7 +151,11 @@ class Cluster:
         self.records = [CapacityRecord(0, sum(node.plan.gpu for node in self.nodes), 0, 0)]
         self.granted: dict[Group, int] = {}  # when each group was first complete
         # Whether a job's end can make room for a reservation, or let a draining node go.
-        self.awaits_room = bool(spec.reservations) or any(group.drain for group in spec.nodes)
+        self.awaits_room = (
+            bool(spec.reservations)
+            or any(group.drain for group in spec.nodes)
+            or any(outage.drain or outage.announced for outage in spec.outages)
+        )
         self._draining: dict[int, None] = {}
         self._sealed: dict[tuple[Group, int], Hold] = {}  # bundles on draining nodes
 
@@ -172,8 +188,7 @@ class Cluster:
                     self._lose(group, bundles, "node_left")
             if self._is_empty(number):
                 del self._draining[number]
-                self.nodes[number].left = self.clock.now
-                self.nodes[number].apply(Cause.LEFT, NEVER)
+                self.nodes[number].emptied(self.clock.now)
         granted = [] if self.pauses else self.groups.grant_waiting()
         for group in granted:
             self.granted.setdefault(group, self.clock.now)
@@ -183,12 +198,12 @@ class Cluster:
 
     def _reserve(self, reservation: Reservation) -> ProcessGenerator:
         group = self.reservations[reservation.name]
-        yield self.clock.at(ticks(reservation.start), Phase.NODES)
+        yield self.clock.at(tick_of(reservation.start), Phase.NODES)
         if reservation.start and not group.removed:
             self.groups.add(group)
         self.listener.cluster_changed()
         if reservation.end is not None:
-            yield self.clock.at(ticks(reservation.end), Phase.NODES)
+            yield self.clock.at(tick_of(reservation.end), Phase.NODES)
             self.remove(group)
             self.listener.reservation_over(reservation.name)
             self.listener.cluster_changed()
@@ -220,7 +235,14 @@ class Cluster:
         self._draining[node] = None
         for group in self.groups.all:
             for index in group.on(node):
-                self._sealed[group, index] = group.close(index)
+                if (group, index) not in self._sealed:
+                    self._sealed[group, index] = group.close(index)
+
+    def stop_draining(self, node: int) -> None:
+        self._draining.pop(node, None)
+        for group in self.groups.all:
+            for index in group.on(node):
+                group.inside.restore(self._sealed.pop((group, index)))
 
     def remove(self, group: Group) -> None:
         """Evict what runs in a group, and free it."""

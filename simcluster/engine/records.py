@@ -18,7 +18,7 @@ from simcluster.scheduling.progress import read_log
 from simcluster.scheduling.state import ReplayState
 
 REASONS: tuple[str, ...] = get_args(Reason)
-STALLED = "stalled"
+STALLED, CANCELLED = "stalled", "cancelled"
 MAX_PROGRESS_ROWS = 5_000_000
 _PIECE = ("node", "gpu_ids", "gpu", "mem", "cpu")
 

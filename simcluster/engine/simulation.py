@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ import pandas as pd
 from simpy.core import EmptySchedule, Environment
 
 from simcluster.cluster.availability import Failures
+from simcluster.cluster.calendar import on_clock
 from simcluster.cluster.placement import find_strategy
 from simcluster.cluster.read import read_cluster
 from simcluster.cluster.spec import ClusterSpec
@@ -29,12 +31,14 @@ from simcluster.engine.results import RunBuilder
 from simcluster.engine.run import Run
 from simcluster.pipeline.schedules import find_schedule
 from simcluster.scheduling.checkpoints import Checkpoints
-from simcluster.scheduling.history import find_owners
+from simcluster.scheduling.history import find_owners, jobs_from_the_future
 from simcluster.scheduling.limits import Limits
+from simcluster.scheduling.membership import Membership
 from simcluster.scheduling.policies import preempts
 from simcluster.scheduling.queue_scheduler import QueueScheduler, check_choices
 from simcluster.scheduling.scheduler import Scheduler
 from simcluster.scheduling.state import ReplayState
+from simcluster.trace.attempts import Evictions, join_attempts
 from simcluster.trace.model import Trace
 from simcluster.trace.read import Source, load_trace
 
@@ -50,7 +54,8 @@ def simulate(trace: Source, cluster: Any = None, **settings: Any) -> Run:
     chosen = Settings.of(settings if cluster is None else {"cluster": cluster, **settings})
     check_names(chosen)
     inputs = read_inputs(chosen)
-    run = Simulation(load_trace(trace, chosen), chosen, inputs).run()
+    chosen = with_defaults(chosen, inputs.cluster)
+    run = Simulation(trace_for(trace, chosen, inputs.cluster), chosen, inputs).run()
     warn_all(run.summary["warnings"])
     return run
 
@@ -61,6 +66,38 @@ def check_names(settings: Settings) -> None:
     find_strategy(settings.placement)
     if settings.schedule is not None:
         find_schedule(settings.schedule)
+
+
+def with_defaults(settings: Settings, spec: ClusterSpec) -> Settings:
+    """A cluster's own Slurm, and Slurm's choice of nodes, in place of what the user left open."""
+    own = {}
+    if spec.slurm is not None:
+        own = {"policy": "multifactor" if spec.slurm_config.multifactor else "fifo"}
+        own["dispatch"] = "slurm"
+    own = {name: value for name, value in own.items() if name not in settings.model_fields_set}
+    if (
+        own.get("dispatch", settings.dispatch) == "slurm"
+        and "placement" not in settings.model_fields_set
+    ):
+        own["placement"] = "slurm"
+    return settings.model_copy(update=own)
+
+
+def evictions_of(spec: ClusterSpec) -> Evictions:
+    """Which recorded evictions a Slurm cluster brings about again."""
+    if spec.slurm is None:
+        return Evictions()
+    config, states = spec.slurm_config, []
+    if config.preempt_type != "none":
+        states.append("PREEMPTED")
+    if any(it.node and not (it.drain or it.announced) for it in spec.outages):
+        states.append("NODE_FAIL")
+    return Evictions(tuple(states), config.kill_wait)
+
+
+def trace_for(source: Source, options: TraceOptions, spec: ClusterSpec) -> Trace:
+    """The trace as this cluster replays it."""
+    return join_attempts(load_trace(source, options), evictions_of(spec))
 
 
 @dataclass(frozen=True)
@@ -115,7 +152,11 @@ class Simulation:
         inputs: Inputs,
         make_scheduler: Callable[[ReplayState], Scheduler] = make_scheduler,
     ) -> None:
-        frame, spec = trace.frame, inputs.cluster
+        frame, clock_warnings = trace.frame, list[str]()
+        first = float(frame["submit_time"].iloc[0])
+        elapsed = 0 if trace.first_submit is None else round(first - trace.first_submit, 6)
+        start = trace.origin and datetime.fromisoformat(trace.origin) + timedelta(seconds=first)
+        spec = on_clock(inputs.cluster, elapsed, start or None, clock_warnings)
         if spec.pool and settings.mtbf:
             raise InputError(
                 "--mtbf: a pool has no nodes to fail. Use nodes, as in --cluster 22x8."
@@ -125,17 +166,21 @@ class Simulation:
         submits = np.rint(frame["submit_time"].to_numpy() * SECOND).astype(np.int64)
         self._submits = submits - submits[0]
         owners = find_owners(frame, inputs.history, settings)
-        self._input_warnings = [*owners.warnings, *inputs.warnings]
-        self._admission = Admission(frame, settings, self._cluster)
+        self._input_warnings = [*owners.warnings, *inputs.warnings, *clock_warnings]
+        membership = Membership(frame, spec)
+        self._admission = Admission(frame, settings, self._cluster, membership)
         self.state = state = ReplayState(
             trace=frame,
             settings=settings,
+            spec=spec,
+            membership=membership,
+            earlier=inputs.history,
             clock=self.clock,
             origin=int(submits[0]),
             queues=self._admission.queues,
             history=owners.history,
             checkpoints=Checkpoints(settings, preempts(settings)),
-            limits=Limits(frame, self._admission.caps) if spec.limits else None,
+            limits=Limits(frame, spec, membership) if Limits.exist_in(spec) else None,
         )
         self._scheduler = make_scheduler(state)
         self._records, self._wakeup = Records(state), Wakeup(self.clock.env)
@@ -165,18 +210,17 @@ class Simulation:
     def advance(self) -> bool:
         """Play on until the scheduler has to decide. False once every job has an outcome."""
         jobs, wakeup, step = self._jobs, self._wakeup, self.clock.env.step
-        try:
-            while jobs.open:
-                if not (wakeup.requested and wakeup.is_due()):
-                    step()
-                elif self._prepare_pass():
+        while jobs.open:
+            if wakeup.requested and wakeup.is_due():
+                if self._prepare_pass():
                     return True
-        except EmptySchedule:
-            # The clock has run on through the timeouts of evicted jobs, which count for nothing.
-            self._ended = self._last_wakeup
-            jobs.drop_all_waiting(
-                "infeasible", "nothing more could happen to make room", self._ended
-            )
+                continue
+            try:
+                step()
+            except EmptySchedule:
+                # The clock has run on through evicted jobs' timeouts, which count for nothing.
+                self._ended = ended = self._last_wakeup
+                jobs.drop_all_waiting("infeasible", "nothing more could happen to make room", ended)
         return False
 
     def decide(self) -> None:
@@ -186,6 +230,8 @@ class Simulation:
         decisions = self._scheduler.schedule(now)
         for attempt in decisions.preemptions:
             jobs.evict(attempt, "preempted")
+        for attempt in decisions.cancellations:
+            jobs.evict(attempt, "preempted", requeue=False)
         for attempt in decisions.starts:
             jobs.start(attempt)
         if (wake_at := decisions.wake_at) != self._wake_at:
@@ -207,26 +253,35 @@ class Simulation:
         summary = run.summary
         if estimator:
             summary["estimator"] = {"name": estimator.name, **builder.estimate_errors()}
-        summary["oracle"] = scheduler.oracle or bool(estimator and estimator.source.oracle)
+        foreseen = 0
+        if state.earlier is not None and self._jobs.learns:
+            foreseen = jobs_from_the_future(state.trace, state.earlier)
+        summary["oracle"] = bool(
+            scheduler.oracle or foreseen or (estimator and estimator.source.oracle)
+        )
         ended = self.clock.now if self._ended is None else self._ended
         summary["warnings"] = [
             *self._trace.warnings,
             *warnings.about_outcomes(state, self._records, summary),
-            *warnings.about_requests(state, self._admission.requests, self._cluster.spec),
-            *scheduler.warnings,
+            *warnings.about_requests(state, self._admission.requests, estimator is not None),
+            *warnings.about_foresight(foreseen),
+            *scheduler.warnings(),
+            *state.membership.warnings,
+            *self._jobs.dependencies.warnings,
+            *warnings.about_features(self._admission.lacking_features),
             *self._admission.requests.warnings,
             *self._input_warnings,
             *runtimes.warnings,
             *warnings.about_cluster(state, self._cluster, ended),
             *warnings.about_recorded_waits(state),
-            *warnings.about_unused_settings(state, self._cluster.spec, estimator is not None),
+            *warnings.about_unused_settings(state, estimator is not None),
         ]
         summary["assumptions"] = runtimes.assumptions
         return run
 
     def _prepare_pass(self) -> bool:
         """Do what must come before a pass, and say whether the scheduler is up to make one."""
-        self._last_wakeup = self.clock.now
+        self._last_wakeup, self._ended = self.clock.now, None
         if self._jobs.demands_outdated:
             self._jobs.review_demands()
         if self._cluster.awaits_room and self._cluster.before_pass():

@@ -4,15 +4,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from simcluster.cluster.availability import Pattern
-from simcluster.cluster.spec import ClusterSpec
+from simcluster.cluster.calendar import tick_of
 from simcluster.core.errors import counted
 from simcluster.core.options import flag
 from simcluster.core.settings import Settings
 from simcluster.core.units import SECOND, UNIT, format_duration
 from simcluster.engine.admission import Requests
 from simcluster.engine.nodes import Cluster
-from simcluster.engine.records import STALLED, Records
+from simcluster.engine.records import CANCELLED, STALLED, Records
 from simcluster.scheduling.state import ReplayState
 
 _READS = (
@@ -37,7 +39,9 @@ def about_outcomes(state: ReplayState, records: Records, summary: dict[str, Any]
             f"{counted(stalled, 'job')} timed out: nothing ran or was left to arrive, and failures "
             "or the capacity pattern never left room for a start."
         )
-    if abandoned := summary["abandoned"]:
+    if cancelled := sum(job.cause == CANCELLED for job in unfinished):
+        yield f"{counted(cancelled, 'job')} got abandoned: preempted, and not requeued."
+    if abandoned := summary["abandoned"] - cancelled:
         yield (
             f"{counted(abandoned, 'job')} got abandoned after {state.settings.max_restarts} "
             "evictions in a row that saved no progress. Try --checkpoint, or raise --max-restarts."
@@ -46,17 +50,20 @@ def about_outcomes(state: ReplayState, records: Records, summary: dict[str, Any]
         yield "--warmup leaves no job for the JCT and wait figures."
 
 
-def about_requests(state: ReplayState, requests: Requests, spec: ClusterSpec) -> Iterator[str]:
+def about_requests(state: ReplayState, requests: Requests, estimates: bool) -> Iterator[str]:
     if unplaced := int(requests.unplaced.sum()):
         yield (
             f"{counted(unplaced, 'job')} asked for nothing that the cluster limits, and so never "
             "waited for room. To limit CPUs or memory, state them, as in --cluster 20x8,cpus=96."
         )
-    if not spec.pool and (rounded := int(requests.rounded_up.sum())):
+    if not state.spec.pool and (rounded := int(requests.rounded_up.sum())):
         yield (
             f"{counted(rounded, 'job')} asked for a fraction above 1 GPU in a bundle, "
             "which nodes round up to whole GPUs."
         )
+    reads_limits = estimates or state.settings.policy == "requested"
+    if reads_limits and (zeros := int(np.sum(state.trace.get("requested_time", np.nan) == 0))):
+        yield f"A requested_time of 0 counts as no limit, for {counted(zeros, 'job')}."
     for setting, choice, column in _READS:
         given = column in state.trace and state.trace[column].notna().any()
         if getattr(state.settings, setting) == choice and not given:
@@ -66,14 +73,28 @@ def about_requests(state: ReplayState, requests: Requests, spec: ClusterSpec) ->
             yield f"--{setting} {choice} reads {column}, which no job of the trace has. {instead}."
 
 
+def about_foresight(jobs: int) -> Iterator[str]:
+    if jobs:
+        yield (
+            f"--history holds {counted(jobs, 'job')} from the replayed period or after it, so the "
+            "scheduler sees the future and the run counts as an oracle. Give only earlier jobs."
+        )
+
+
+def about_features(lacking: set[str]) -> Iterator[str]:
+    if lacking:
+        names = ", ".join(sorted(lacking)[:10])
+        yield f"No node has these features, so they bind no job: {names}."
+
+
 def about_cluster(state: ReplayState, cluster: Cluster, ended: int) -> Iterator[str]:
     spec = cluster.spec
     if (mtbf := state.settings.mtbf) and (repair := state.settings.repair) > mtbf:
         down = repair / (mtbf + repair)
         yield f"--repair is longer than --mtbf, so a node is down {down:.0%} of the time."
-    for reservation in spec.reservations:
+    for reservation in filter(lambda it: it.end != 0, spec.reservations):
         granted = cluster.granted.get(cluster.reservations[reservation.name])
-        late = (ended if granted is None else granted) / SECOND - reservation.start
+        late = ((ended if granted is None else granted) - tick_of(reservation.start)) / SECOND
         if late > 1e-6:
             what = "never" if granted is None else f"{format_duration(late)} late to be"
             yield f'The reservation "{reservation.name}" was {what} granted, for lack of room.'
@@ -112,7 +133,7 @@ def about_recorded_waits(state: ReplayState) -> Iterator[str]:
         )
 
 
-def about_unused_settings(state: ReplayState, spec: ClusterSpec, estimates: bool) -> Iterator[str]:
+def about_unused_settings(state: ReplayState, estimates: bool) -> Iterator[str]:
     """A setting that has no effect is more often a misunderstanding than a wish."""
     settings, checkpoints = state.settings, state.checkpoints
     needs = {
@@ -121,7 +142,7 @@ def about_unused_settings(state: ReplayState, spec: ClusterSpec, estimates: bool
             "--dispatch easy, or the policy qssf or srtf",
         ),
         ("checkpoint_cost",): (checkpoints.periodic or checkpoints.on_evict, "--checkpoint"),
-        ("placement", "bundles"): (spec.nodes, "a cluster of nodes"),
+        ("placement", "bundles"): (state.spec.nodes, "a cluster of nodes"),
         ("progress_log",): ("steps" in state.trace, "rows with steps"),
     }
     for names, (met, need) in needs.items():

@@ -62,7 +62,7 @@ class Easy(Strict):
                 for other in dict.fromkeys([bucket, *refused]):
                     look(other, entry)
                 refused.clear()
-            elif bucket.mixed:
+            elif bucket.mixed or self.kept_out(job):
                 look(bucket, entry)
             elif started is None:
                 del upcoming[bucket]
@@ -74,7 +74,7 @@ class Easy(Strict):
         """Start a job unless it would be in the way of `protected`. None if it cannot be placed."""
         if self.limits and self.limits.would_exceed(job):
             return None
-        if (allocation := self.capacity.place(job.demand)) is None:
+        if (allocation := self.capacity.place(self.clear_of_windows(job))) is None:
             return None
         if protected and not self.shadow.admits(allocation, protected):
             self.capacity.release(allocation)

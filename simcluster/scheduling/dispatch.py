@@ -4,7 +4,7 @@ from heapq import heapify, heappop, heapreplace
 from typing import Any, ClassVar
 
 from simcluster.core.job import Attempt, Job
-from simcluster.core.resources import HoldListener
+from simcluster.core.resources import Demand, Hold, HoldListener
 from simcluster.scheduling.estimators import Forecast
 from simcluster.scheduling.preemption import Preemptor
 from simcluster.scheduling.queue import Bucket, IndexedCapacity, Queue, Rules
@@ -24,7 +24,9 @@ class Dispatcher:
         assert isinstance(scope.capacity, IndexedCapacity)
         self.capacity: IndexedCapacity = scope.capacity
         self.nodes, self.policy, self.limits = scope.nodes, rules.policy, rules.state.limits
+        self.windows, self._estimator = scope.windows, rules.estimator
         self.queue = Queue(rules, self.by_request, self.timed)
+        self.capacity.listeners.append(self)
         self.forecast = Forecast(rules.estimator) if rules.estimator else None
         self.preemptor = Preemptor(rules, self.capacity) if rules.preempts else None
         self.shadow: HoldListener | None = None
@@ -69,7 +71,8 @@ class Dispatcher:
         """Start a job if it can be placed, and no limit holds it."""
         if self.limits and self.limits.would_exceed(job):
             return False
-        if (allocation := self.capacity.place(job.demand)) is None:
+        demand = self.clear_of_windows(job) if self.windows else job.demand
+        if (allocation := self.capacity.place(demand)) is None:
             return False
         self.begin(Attempt(job, allocation, self.now))
         return True
@@ -78,12 +81,25 @@ class Dispatcher:
         """Start a job that no limit holds, if need be by evicting jobs with a worse key."""
         if self.start(job):
             return True
-        if not self.preemptor or not (victims := self.preemptor.make_room(job, key)):
+        if not self.preemptor or not (
+            victims := self.preemptor.make_room(self.clear_of_windows(job), key)
+        ):
             return False
         for victim in victims:
             self.forget(victim)
         self.victims += victims
         return self.start(job)
+
+    def clear_of_windows(self, job: Job) -> Demand:
+        """The job's demand, without the nodes on which it would run into a window."""
+        if not (self.windows and self._estimator):
+            return job.demand
+        until = self.now + self._estimator.span(job)
+        return job.demand.within(~self.windows.closed(self.now, until))
+
+    def kept_out(self, job: Job) -> bool:
+        """Whether only windows keep a job from starting. Such a job blocks nobody."""
+        return self.windows is not None and self.capacity.fits(job.demand)
 
     def begin(self, attempt: Attempt) -> None:
         """Start an attempt whose resources are taken."""
@@ -124,6 +140,13 @@ class Dispatcher:
         self.queue.remove(job)
         self.due = self.freed = True
 
+    def add(self, hold: Hold) -> None:
+        """As a `HoldListener`: some nodes have been withheld or restored, and perhaps its own."""
+        if any(self.nodes >> piece[0] & 1 for piece in hold.allocation):
+            self.due = self.freed = True
+
+    discard = add
+
     def _enqueue(self) -> None:
         for job in self.arrived:
             self.joined[bucket := self.queue.add(job)] = None
@@ -150,8 +173,8 @@ class Greedy(Dispatcher):
 
     def walk(self) -> None:
         queue = self.queue
-        # Under preemption or limits, a job can come to start with no change on any node.
-        settles = not (self.preemptor or self.limits)
+        # Under preemption, limits or windows, a job can come to start with no change on any node.
+        settles = not (self.preemptor or self.limits or self.windows)
         buckets = queue.buckets if self.preemptor else queue.within(self.capacity.free_gpu)
         if settles and buckets:
             buckets = self._may_fit(buckets)
@@ -205,6 +228,9 @@ class Greedy(Dispatcher):
         started = self.start_or_preempt(job, entry.key) if self.preemptor else self.start(job)
         if not bucket.count or not (self.preemptor or bucket.gpu <= self.capacity.free_gpu):
             return None
+        if self.windows:  # a shorter job may start where this one could not
+            hopeless = not (started or bucket.mixed or self.preemptor or self.kept_out(job))
+            return None if hopeless else bucket.jobs.search(entry, ANY)
         if not bucket.mixed:
             return bucket.jobs.first() if started else None
         if started and bucket in self.joined and (first := bucket.jobs.first()) and first > entry:
@@ -236,11 +262,11 @@ class Strict(Dispatcher):
             head, following = heads[0], None
             if not (self.limits and self.limits.would_exceed(head.job)):
                 bucket = self.queue.bucket_of[head.job]
-                if not self.start_or_preempt(head.job, head.key):
-                    if self.policy.fixed and not (self.limits or self.preemptor):
+                if not (self.start_or_preempt(head.job, head.key) or self.kept_out(head.job)):
+                    if self.policy.fixed and not (self.limits or self.preemptor or self.windows):
                         self.queue.front = head
                     return head
-                following = bucket.jobs.first()
+                following = bucket.jobs.search(head, ANY) if self.windows else bucket.jobs.first()
             if following:
                 heapreplace(heads, following)
             else:

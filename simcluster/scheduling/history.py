@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from simcluster.core.columns import OUTCOME_COLUMNS, column_named
 from simcluster.core.errors import InputError, counted, unknown
 from simcluster.core.settings import Settings
+from simcluster.files.dates import parse_date
+
+_EPOCH_TIMES = 10**8  # submit times past this count from 1970
 
 
 class RuntimeStatistics:
@@ -138,3 +141,21 @@ def _warm(owners: Owners, earlier: pd.DataFrame) -> None:
         owners.warnings.append(f"--history leaves out {counted(left_out, 'row')} with no duration.")
     if not np.isin(timed["user"], owners.users).any():
         owners.warnings.append("--history has no user in common with the trace.")
+
+
+def jobs_from_the_future(trace: pd.DataFrame, earlier: pd.DataFrame) -> int:
+    """How many jobs of a --history trace were submitted no earlier than the replay's first.
+
+    Two traces share a clock if both have dates or epoch times, or if they have jobs in common.
+    """
+    first, theirs = trace["submit_time"].iloc[0], earlier["submit_time"]
+    if (ours := trace.attrs.get("origin")) and (other := earlier.attrs.get("origin")):
+        lead = parse_date(ours)[0] - parse_date(other)[0]
+        return int((theirs >= round(first + lead, 6)).sum())
+    names = ["job_id", "user", "duration", "num_gpu"]
+    common = trace[[*names, "submit_time"]].merge(earlier[[*names, "submit_time"]], on=names)
+    same_times = (common["submit_time_x"] == common["submit_time_y"]).any()
+    if same_times or min(first, theirs.iloc[0]) > _EPOCH_TIMES:
+        return int((theirs >= first).sum())
+    # Numbered jobs of two traces may be alike by chance, but not most of them.
+    return len(common) if 2 * len(common) > min(len(trace), len(earlier)) > 1 else 0

@@ -11,6 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from simcluster.core import plugins
+from simcluster.core.errors import counted
 from simcluster.core.job import Attempt, Job, JobListener
 from simcluster.core.settings import Settings
 from simcluster.core.units import SECOND, UNIT, ticks
@@ -48,6 +49,13 @@ class Policy(JobListener):
     def drifts(self, job: Job) -> bool:
         """Whether a group's key must be asked for at every pass as well."""
         return False
+
+    def all_keys_changed(self) -> bool:
+        """Asked once before each pass, unless the policy is `fixed`."""
+        return False
+
+    def warnings(self) -> list[str]:
+        return []
 
     def rank(self, attempt: Attempt) -> Any:
         """A running job's standing: the higher, the sooner it is preempted."""
@@ -163,6 +171,16 @@ class FairShare(Policy):
 
     def drifts(self, job: Job) -> bool:
         return self._usage[job.user].holding > 0
+
+    def warnings(self) -> list[str]:
+        without = int((self.state.trace["num_gpu"] == 0).sum())
+        if 2 * without < len(self.state.trace):
+            return []
+        return [
+            f"fair-share counts only GPU time, and {counted(without, 'job')} of "
+            f"{len(self.state.trace):,} have no GPU. Among users of such jobs it is fifo. "
+            "--policy multifactor can weigh CPUs."
+        ]
 
     def _hold(self, job: Job, gpu: int) -> None:
         if gpu:

@@ -7,7 +7,7 @@ from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from simcluster.core.job import Attempt, Job
+from simcluster.core.job import Attempt
 from simcluster.core.resources import Demand
 from simcluster.scheduling.queue import IndexedCapacity, Rules
 
@@ -68,13 +68,12 @@ class Preemptor:
             self._places.update((place[2], place) for place in self._ranked)
         return bool(self._ranked) and self._ranked[-1][0] > self._policy.preempt_threshold(key)
 
-    def make_room(self, job: Job, key: Any) -> list[Attempt]:
-        """Release victims so that the job fits, and give them; or change nothing."""
+    def make_room(self, demand: Demand, key: Any) -> list[Attempt]:
+        """Release victims so that the demand fits, and give them; or change nothing."""
         if not self.could_evict(key):
             return []
-        capacity, demand, threshold = (
+        capacity, threshold = (
             self._capacity,
-            job.demand,
             self._policy.preempt_threshold(key),
         )
         shortfall, candidates = Shortfall.of(capacity, demand), self._ranked
@@ -92,7 +91,9 @@ class Preemptor:
                 capacity.release(attempt.allocation)
             released.update(batch)
             if capacity.fits(demand):
-                return self._spare(job, [attempt for attempt in considered if attempt in released])
+                return self._spare(
+                    demand, [attempt for attempt in considered if attempt in released]
+                )
         for attempt in released:
             capacity.take(attempt.allocation)
         return []
@@ -108,13 +109,13 @@ class Preemptor:
             for _, equals in groupby(places, itemgetter(0))
         )
 
-    def _spare(self, job: Job, released: list[Attempt]) -> list[Attempt]:
+    def _spare(self, demand: Demand, released: list[Attempt]) -> list[Attempt]:
         """Give back what the job fits without, the most deserving first."""
         *others, last = released
-        victims = [last] if job.demand.strategy.thorough else []
+        victims = [last] if demand.strategy.thorough else []
         for attempt in reversed(others if victims else released):
             self._capacity.take(attempt.allocation)
-            if not self._capacity.fits(job.demand):
+            if not self._capacity.fits(demand):
                 self._capacity.release(attempt.allocation)
                 victims.append(attempt)
         return victims[::-1]

@@ -148,7 +148,7 @@ class Queue:
         demand, estimator = job.demand, self._estimator
         name = (demand.family or demand) if self._by_request else None
         if self._limits:
-            name = (name, self._limits.accounts(job))
+            name = (name, self._limits.standing(job))
         fixed = self._fixed or (
             self._policy.group(job) is None and (estimator is None or estimator.group(job) is None)
         )
@@ -330,6 +330,11 @@ class KeyDependencies:
             group.outdated[group] = None
         if job.group != job.user:
             for group in self._of.get(job.group, ()):
+                group.outdated[group] = None
+
+    def invalidate_all(self) -> None:
+        for groups in self._of.values():
+            for group in groups:
                 group.outdated[group] = None
 
     def follow(self, group: KeyGroup, job: Job) -> None:

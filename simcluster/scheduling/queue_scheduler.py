@@ -1,6 +1,8 @@
 """The built-in scheduler: a policy orders each queue, and a dispatch walks through it."""
 
 import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable
 from heapq import heappop, heappush
 
 from simcluster.core import plugins
@@ -26,14 +28,14 @@ class QueueScheduler(Scheduler):
 
     def __init__(self, state: ReplayState) -> None:
         settings = state.settings
+        self._state, self._has_windows = state, any(scope.windows for scope in state.queues)
         dispatch = plugins.built_in(settings.dispatch, DISPATCHES) or CustomDispatch
         built_in = plugins.built_in(settings.policy, POLICIES)
-        if dispatch.timed or (built_in and built_in.needs_estimates):
+        if dispatch.timed or self._has_windows or (built_in and built_in.needs_estimates):
             self.estimator = make_estimator(state)
         self._policy = policy = make_policy(state, self.estimator)
         self.oracle = policy.oracle
         self.needs_history = policy.uses_history or dispatch is CustomDispatch
-        self.warnings = _nameless_users(state) if policy.per_user else []
 
         rules = Rules(state, policy, self.estimator, preempts(settings), KeyDependencies())
         self._dispatchers = [
@@ -42,29 +44,38 @@ class QueueScheduler(Scheduler):
         self._limits, self._preempts = state.limits, rules.preempts
         keys_are_fixed = policy.fixed and (self.estimator is None or self.estimator.fixed)
         self._dependencies = None if keys_are_fixed else rules.dependencies
-        # Queues that cannot affect each other pass only when something happens in them.
-        self._together = len(state.queues) == 1 or not keys_are_fixed or bool(state.limits)
+        self._only_queue = len(state.queues) == 1
+        # For each user and limit, how many of its jobs wait in each queue, where that matters.
+        self._ties: defaultdict[Hashable, Counter[int]] | None = None
+        if not self._only_queue and (self._dependencies or self._limits):
+            self._ties = defaultdict(Counter)
         self._on_submit, self._on_start, self._on_stop = (
             hook(policy, name) for name in ("on_submit", "on_start", "on_stop")
         )
-        self._follows_starts = bool(self._on_start or self._dependencies or self._preempts)
-        self._newest = -1  # the row of the latest job to arrive
+        self._follows_starts = bool(
+            self._on_start or self._dependencies or self._preempts or self._limits
+        )
+        self._withdrawn: Job | None = None  # which may come straight back, with another demand
+        self._protected = 0  # jobs that reached --max-preemptions
         self._deadlines: list[tuple[float, int, Job]] = []  # heaps, by time and row
         self._rank_changes: list[tuple[int, int, int, Attempt]] = []
 
     def submit(self, job: Job) -> None:
-        if job.index > self._newest:
-            self._newest = job.index
+        if job.progress is None and job is not self._withdrawn:
             if self._on_submit:
                 self._on_submit(job)
-            if job.deadline < math.inf and not self._together:
+            if job.deadline < math.inf and not self._only_queue:
                 heappush(self._deadlines, (job.deadline, job.index, job))
         dispatcher = self._dispatchers[job.demand.queue]
         dispatcher.arrived.append(job)
         dispatcher.due = True
+        if self._ties is not None:
+            self._tie(job, 1)
 
     def withdraw(self, job: Job) -> None:
         self._dispatchers[job.demand.queue].withdraw(job)
+        self._withdrawn = job
+        self._tie(job, -1)
 
     def stopped(self, attempt: Attempt) -> None:
         job = attempt.job
@@ -76,26 +87,37 @@ class QueueScheduler(Scheduler):
             self._on_stop(attempt)
         if self._dependencies:
             self._dependencies.invalidate(job)
-        if self._limits:
-            self.cluster_changed()
+        if self._ties is not None:
+            for tie in self._ties_of(job):
+                for queue in +self._ties[tie]:
+                    self._dispatchers[queue].due = self._dispatchers[queue].freed = True
+        if attempt.reason == "preempted":
+            before = job.progress.preemptions if job.progress else 0
+            self._protected += before + 1 == self._state.settings.max_preemptions
 
     def cluster_changed(self) -> None:
-        for dispatcher in self._dispatchers:
-            dispatcher.due = dispatcher.freed = True
+        """Each dispatcher hears of its own nodes from its capacity, but not of a window's end."""
+        if self._has_windows:
+            for dispatcher in self._dispatchers:
+                dispatcher.due = dispatcher.freed = True
 
     def schedule(self, now: int) -> Decisions:
         if self._deadlines or self._rank_changes:
             self._catch_up(now)
+        if self._dependencies and self._policy.all_keys_changed():
+            self._dependencies.invalidate_all()
         starts: list[Attempt] = []
         victims: list[Attempt] = []
         for dispatcher in self._dispatchers:
-            if (dispatcher.due or self._together) and (
+            if (dispatcher.due or self._only_queue) and (
                 dispatcher.arrived or dispatcher.queue.buckets
             ):
                 dispatcher.run_pass(now, starts, victims)
         if not (starts or self._preempts):
             return _NOTHING
         for attempt in starts if self._follows_starts else ():
+            if self._ties is not None:
+                self._tie(attempt.job, -1)
             if self._on_start:
                 self._on_start(attempt)
             if self._dependencies:
@@ -104,6 +126,28 @@ class QueueScheduler(Scheduler):
                 self._dispatchers[attempt.job.demand.queue].add_preemptible(attempt)
                 self._watch_rank(attempt)
         return Decisions(starts, victims, self._next_rank_change() if self._preempts else None)
+
+    def warnings(self) -> list[str]:
+        found = policy_warnings(self._policy, self._state)
+        most = self._state.settings.max_preemptions
+        if self._protected:
+            found.append(
+                f"{counted(self._protected, 'job')} reached --max-preemptions ({most}) and could "
+                "not be preempted again, so the results show that cap as well as the policy."
+            )
+        elif self._preempts and not most:
+            found.append("Preemption is on, but --max-preemptions 0 allows none.")
+        return found
+
+    def _ties_of(self, job: Job) -> list[Hashable]:
+        """Through these, a job's stop gives other queues a pass."""
+        tallies = self._limits.tallies(job) if self._limits else []
+        return [*tallies, job.user] if self._dependencies else tallies
+
+    def _tie(self, job: Job, change: int) -> None:
+        if self._ties is not None:
+            for tie in self._ties_of(job):
+                self._ties[tie][job.demand.queue] += change
 
     def _catch_up(self, now: int) -> None:
         """A queue has a pass when a running job's rank changes, or a job's max_wait is up."""
@@ -155,7 +199,7 @@ def make_policy(state: ReplayState, estimator: Estimator | None) -> Policy:
 
 def make_estimator(state: ReplayState) -> Estimator:
     """The estimator that the settings name, or else the one that suits the trace."""
-    requested = "requested_time" in state.trace and state.trace["requested_time"].notna().any()
+    requested = "requested_time" in state.trace and (state.trace["requested_time"] > 0).any()
     fallback = ESTIMATORS["requested"](state) if requested else None
     choice = state.settings.estimator or ("requested" if requested else "mean")
     if choice == "requested" and fallback:
@@ -169,11 +213,12 @@ def make_estimator(state: ReplayState) -> Estimator:
     return Estimator(state, plugins.label(choice), source, fallback)
 
 
-def _nameless_users(state: ReplayState) -> list[str]:
+def policy_warnings(policy: Policy, state: ReplayState) -> list[str]:
     nameless = int((state.trace["user"] == "").sum())
-    if not nameless or state.settings.history_by != ("user",):
-        return []
+    if not (policy.per_user and nameless and state.settings.history_by == ("user",)):
+        return policy.warnings()
     return [
         f"The policy goes by user, but the trace names none for {counted(nameless, 'job')}. "
-        "Those count as one user's."
+        "Those count as one user's.",
+        *policy.warnings(),
     ]

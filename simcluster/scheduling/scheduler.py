@@ -16,6 +16,8 @@ class Decisions:
     preemptions: Sequence[Attempt] = ()
     wake_at: int | None = None
     """A later time at which to be asked again. It takes the place of any earlier request."""
+    cancellations: Sequence[Attempt] = ()
+    """Victims that are not requeued."""
 
 
 class Scheduler(Protocol):
@@ -23,7 +25,8 @@ class Scheduler(Protocol):
 
     It tries its ideas on the real free resources, `state.capacity_for(job)`: it takes those of
     each start and releases those of each victim as it goes. The engine releases all others.
-    `state.try_start` takes a job's room and its part of `state.limits` in one call.
+    `state.try_start` takes a job's room and its part of `state.limits` in one call. Keeping
+    clear of a queue's `windows` is the scheduler's job too.
     """
 
     estimator: Estimator | None = None
@@ -33,10 +36,11 @@ class Scheduler(Protocol):
     needs_history: bool = False
     """Whether `state.history` must learn from each job that completes."""
 
+    tries_each_partition: bool = False
+    """Whether a job that names several partitions need only be within the limits of one."""
+
     oracle: bool = False
     """Whether it sees true runtimes, so that results must say so."""
-
-    warnings: Sequence[str] = ()
 
     def submit(self, job: Job) -> None:
         """A job waits from now on: it has arrived, been evicted, or got another demand."""
@@ -52,3 +56,7 @@ class Scheduler(Protocol):
 
     def schedule(self, now: int) -> Decisions:
         """Called after all else that happens in an instant. It may be skipped if no job waits."""
+
+    def warnings(self) -> list[str]:
+        """What the reader of the results should know, once the replay has ended."""
+        return []

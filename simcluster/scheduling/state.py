@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
+from simcluster.cluster.spec import ClusterSpec
 from simcluster.core.columns import OUTCOME_COLUMNS, column_named, spelling
 from simcluster.core.errors import InputError, counted
 from simcluster.core.job import Attempt, Job
@@ -14,6 +15,8 @@ from simcluster.core.settings import Settings
 from simcluster.scheduling.checkpoints import Checkpoints
 from simcluster.scheduling.history import SharedHistory
 from simcluster.scheduling.limits import Limits
+from simcluster.scheduling.membership import Membership
+from simcluster.scheduling.windows import Windows
 
 
 class TimeSource(Protocol):
@@ -27,6 +30,7 @@ class QueueScope(NamedTuple):
 
     capacity: Capacity
     nodes: int = ANYWHERE  # where queues share a capacity: those that this one's jobs use
+    windows: Windows | None = None
     unplaced: bool = False  # its jobs ask for nothing that the cluster limits
 
 
@@ -36,6 +40,9 @@ class ReplayState:
 
     trace: pd.DataFrame
     settings: Settings
+    spec: ClusterSpec  # with its times on the replay's clock
+    membership: Membership
+    earlier: pd.DataFrame | None  # the trace of --history
     clock: TimeSource
     origin: int  # the first submission, in ticks on the trace's clock
     queues: list[QueueScope]  # by the number in a job's demand
@@ -77,4 +84,7 @@ class ReplayState:
                 f'"{cells.iloc[row]}", but it must be a number or empty. '
                 f"This fault is in {counted(int(bad.sum()), 'row')}."
             )
-        return list(np.where(np.isnan(values), empty, values).tolist())
+        unknown = np.isnan(values)
+        if spelling(self.trace, column) == "requested_time":
+            unknown |= values == 0  # which is how schedulers write "no limit"
+        return list(np.where(unknown, empty, values).tolist())

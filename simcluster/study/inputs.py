@@ -20,10 +20,17 @@ from simcluster.cluster.read import is_short_form
 from simcluster.core import plugins
 from simcluster.core.errors import InputError
 from simcluster.core.settings import ReadOptions, Settings, TraceOptions
-from simcluster.engine.simulation import Inputs, check_names, read_inputs
+from simcluster.engine.simulation import (
+    Inputs,
+    check_names,
+    evictions_of,
+    read_inputs,
+    trace_for,
+    with_defaults,
+)
 from simcluster.study.grid import Configuration
 from simcluster.trace.model import trace_sha256
-from simcluster.trace.read import Source, load_trace
+from simcluster.trace.read import Source
 
 PLUGGABLE = ("policy", "dispatch", "estimator", "placement", "schedule", "victim")
 
@@ -65,6 +72,11 @@ class InputCache:
         sources = {name: text for name, it in chosen.items() if (text := self._source(it))}
         live = self._session if any(map(callable, chosen.values())) else None
         return RunInputs(settings, inputs, record | {"sources": sources}, live)
+
+    def with_defaults(self, configuration: Configuration) -> Configuration:
+        """The configuration with the choices that follow from its cluster."""
+        cluster = self.inputs(configuration).files.cluster
+        return replace(configuration, settings=with_defaults(configuration.settings, cluster))
 
     def histories(self) -> dict[str, pd.DataFrame]:
         """Each --history trace that has been read, by its SHA-256."""
@@ -143,30 +155,32 @@ class TraceFacts:
     format: str
     origin: str | None
     warnings: list[str]
+    first_submit: float | None
+    elapsed: float  # from that, before any cut, to the first submission that is kept
 
 
 class Traces:
     """Reads each trace once, and then hands it out by its SHA-256."""
 
-    def __init__(self, source: Source, configurations: list[Settings], stack: ExitStack):
+    def __init__(self, source: Source, configurations: list[RunInputs], stack: ExitStack):
         self._spool = stack.enter_context(tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY))  # noqa: SIM115
         self._places: dict[str, tuple[int, int]] = {}
         self.frame = functools.lru_cache(maxsize=2)(self._unpack)
-        wanted = {repr(options): options for options in map(trace_options, configurations)}
+        wanted = {_trace_key(inputs): inputs for inputs in configurations}
         self._only: pd.DataFrame | None = None  # a study's one trace stays in memory
         self._several = len(wanted) > 1
         try:
             if self._several and isinstance(source, str) and source == "-":
                 source = _keep_standard_input(stack)
-            self._facts = {key: self._add(source, options) for key, options in wanted.items()}
+            self._facts = {key: self._add(source, inputs) for key, inputs in wanted.items()}
         except OSError as error:
             raise InputError(
                 f"cannot write to {tempfile.gettempdir()}: {error.strerror}. "
                 "Make room there, or set TMPDIR to another folder."
             ) from error
 
-    def facts(self, settings: Settings) -> TraceFacts:
-        return self._facts[repr(trace_options(settings))]
+    def facts(self, inputs: RunInputs) -> TraceFacts:
+        return self._facts[_trace_key(inputs)]
 
     def all(self) -> list[TraceFacts]:
         """Each distinct trace, in the order of the grid."""
@@ -183,8 +197,8 @@ class Traces:
     def _unpack(self, sha256: str) -> pd.DataFrame:
         return pickle.loads(self.packed(sha256)) if self._only is None else self._only
 
-    def _add(self, source: Source, options: TraceOptions) -> TraceFacts:
-        trace = load_trace(source, options)
+    def _add(self, source: Source, inputs: RunInputs) -> TraceFacts:
+        trace = trace_for(source, trace_options(inputs.settings), inputs.files.cluster)
         sha256 = trace_sha256(trace.frame)
         if not self._several:
             self._only = trace.frame
@@ -193,7 +207,15 @@ class Traces:
             pickle.dump(trace.frame, self._spool, pickle.HIGHEST_PROTOCOL)
             self._spool.flush()
             self._places[sha256] = start, self._spool.tell() - start
-        return TraceFacts(sha256, len(trace.frame), trace.format, trace.origin, trace.warnings)
+        first = trace.first_submit
+        elapsed = 0.0 if first is None else float(trace.frame["submit_time"].iloc[0]) - first
+        return TraceFacts(
+            sha256, len(trace.frame), trace.format, trace.origin, trace.warnings, first, elapsed
+        )
+
+
+def _trace_key(inputs: RunInputs) -> str:
+    return repr((trace_options(inputs.settings), evictions_of(inputs.files.cluster)))
 
 
 def trace_options(settings: Settings) -> TraceOptions:

@@ -53,17 +53,15 @@ _SIZES_PER_SEARCH = 12
 class Replays:
     """Hands each configuration and repeat to a worker as a `Task`, and saves what comes back."""
 
-    def __init__(self, request: Request, listener: StudyListener, stack: ExitStack):
+    def __init__(
+        self, request: Request, cache: InputCache, listener: StudyListener, stack: ExitStack
+    ):
         """Read and check every input. Nothing is written or replayed yet."""
         self._request, self._listener = request, listener
-        self.cache = InputCache(request.homes)
+        self.cache = cache
         inputs = [self.cache.inputs(it) for it in request.grid.configurations]
         self._live = any(it.live for it in inputs)
-        self.traces = Traces(
-            request.source,
-            [configuration.settings for configuration in request.grid.configurations],
-            stack,
-        )
+        self.traces = Traces(request.source, inputs, stack)
         self.failed: dict[tuple[str, int], TaskResult] = {}  # by name and repeat
         self.folder = Path()
         self._done = self._total = 0
@@ -81,7 +79,7 @@ class Replays:
         ]
         # A worker holds one trace at a time, so those that share one go together.
         places = {facts.sha256: place for place, facts in enumerate(self.traces.all())}
-        lacking.sort(key=lambda it: places[self.traces.facts(it[0].settings).sha256])
+        lacking.sort(key=lambda it: places[self.traces.facts(self.cache.inputs(it[0])).sha256])
         self._total += len(lacking)
         self._show(0)
         for task, result in self._executor.run(self._tasks(lacking), self.traces):
@@ -100,14 +98,17 @@ class Replays:
         return JobTimes.read(self.folder / RUNS / configuration.name / times_file(repeat))
 
     def trace(self, configuration: Configuration) -> tuple[pd.DataFrame, TraceFacts]:
-        facts = self.traces.facts(configuration.settings)
+        facts = self.traces.facts(self.cache.inputs(configuration))
         return self.traces.frame(facts.sha256), facts
 
     def gpus(self, configuration: Configuration) -> float:
         return float(self.cache.inputs(configuration).files.cluster.total_gpus)
 
     def task(self, configuration: Configuration, repeat: int = 0) -> Task:
-        inputs, trace = self.cache.inputs(configuration), self.traces.facts(configuration.settings)
+        inputs, trace = (
+            self.cache.inputs(configuration),
+            self.traces.facts(self.cache.inputs(configuration)),
+        )
         shake = self._request.options.shake if repeat else 0.0
         return Task(inputs, trace, run_manifest(configuration, inputs, trace), repeat, shake)
 

@@ -5,14 +5,14 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pandas as pd
 
 from simcluster.core.errors import InputError, counted
 from simcluster.engine.run import Run
-from simcluster.engine.simulation import Simulation
+from simcluster.engine.simulation import Simulation, trace_for
 from simcluster.files.write import types_of, write_chunks
 from simcluster.study.analysis import Analysis, analyse
 from simcluster.study.folder import (
@@ -43,7 +43,6 @@ from simcluster.study.request import Request
 from simcluster.study.results import Failure, Results
 from simcluster.study.saved import load
 from simcluster.study.saved_run import run_files
-from simcluster.trace.read import load_trace
 
 # Does the replays, and returns the configurations that it settled on with their analysis.
 Method = Callable[[Request, Replays], tuple[Grid, Analysis | None]]
@@ -60,9 +59,10 @@ def whole_grid(request: Request, replays: Replays) -> tuple[Grid, Analysis | Non
 
 def run_study(request: Request, listener: StudyListener, method: Method = whole_grid) -> Results:
     """Do what the folder lacks, and save the results. Failed replays are listed, not raised."""
+    request, cache = _settled(request)
     options = request.options
     with ExitStack() as stack:
-        replays = Replays(request, listener, stack)
+        replays = Replays(request, cache, listener, stack)
         for facts in replays.traces.all():
             check_columns(replays.traces.frame(facts.sha256), options.by)
         frames = (replays.traces.frame(facts.sha256) for facts in replays.traces.all())
@@ -102,14 +102,15 @@ def run_study(request: Request, listener: StudyListener, method: Method = whole_
 
 def run_single(request: Request, listener: StudyListener) -> Run:
     """One replay, saved or not. Its files lie in the folder itself, and not under runs/."""
+    request, cache = _settled(request)
     (configuration,) = request.grid.configurations
     if request.options.out is None:  # which spares the hashing of the trace
-        inputs = InputCache({}).inputs(configuration)
-        trace = load_trace(request.source, inputs.settings)
+        inputs = cache.inputs(configuration)
+        trace = trace_for(request.source, inputs.settings, inputs.files.cluster)
         simulation = Simulation(trace, inputs.settings, inputs.files)
         return simulation.run(lambda jobs: listener.progress(jobs, len(trace.frame)))
     with ExitStack() as stack:
-        replays = Replays(request, listener, stack)
+        replays = Replays(request, cache, listener, stack)
         folder, task = Path(request.options.out).expanduser(), replays.task(configuration)
         manifest = _claim(folder, request, replays, task.manifest, stack)
         frame = replays.traces.frame(task.trace.sha256)
@@ -132,6 +133,13 @@ def describe_failures(failures: Sequence[Failure]) -> str:
         f"{message}\nThis stopped {counted(len(names), 'configuration')}: {first_few(names)}."
         for message, names in struck.items()
     )
+
+
+def _settled(request: Request) -> tuple[Request, InputCache]:
+    """The request once its clusters are read, and have had their say on the defaults."""
+    cache = InputCache(request.homes)
+    configurations = tuple(map(cache.with_defaults, request.grid.configurations))
+    return replace(request, grid=replace(request.grid, configurations=configurations)), cache
 
 
 def _study_manifest(request: Request, replays: Replays, folder: Path) -> Manifest:

@@ -32,7 +32,8 @@ from simcluster.study.inputs import RunInputs, TraceFacts
 
 def run_manifest(configuration: Configuration, inputs: RunInputs, trace: TraceFacts) -> Manifest:
     """The manifest of a run yet to happen. Its `key` follows the inputs and our version."""
-    causes = [__version__, configuration.plain, inputs.record, inputs.live, trace.sha256]
+    calendar = trace.origin, trace.elapsed  # which places the cluster's own times
+    causes = [__version__, configuration.plain, inputs.record, inputs.live, trace.sha256, calendar]
     return heading("run") | {
         "name": configuration.name,
         "key": digest(causes),
@@ -40,6 +41,7 @@ def run_manifest(configuration: Configuration, inputs: RunInputs, trace: TraceFa
         "seed": configuration.settings.seed,
         "trace_sha256": trace.sha256,
         "origin": trace.origin,
+        "first_submit": trace.first_submit,
         "gpus": float(inputs.files.cluster.total_gpus),
         **inputs.record,
     }

@@ -48,7 +48,13 @@ class Task:
             )
             frame, rows = shaken(frame, self.shake, int(for_times))
             settings = settings.model_copy(update={"seed": int(fresh)})
-        trace = Trace(frame, self.trace.format, self.trace.warnings, self.trace.origin)
+        trace = Trace(
+            frame,
+            self.trace.format,
+            self.trace.warnings,
+            self.trace.origin,
+            first_submit=self.trace.first_submit,
+        )
         return Simulation(trace, settings, self.inputs.files).run(on_jobs), rows
 
 

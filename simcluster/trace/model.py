@@ -19,6 +19,7 @@ class Trace:
     skipped: dict[str, int] = field(default_factory=dict)  # jobs, by cause
     not_jobs: dict[str, int] = field(default_factory=dict)  # other rows, such as Slurm's steps
     columns: dict[str, str] = field(default_factory=dict)  # where each canonical one came from
+    first_submit: float | None = None  # before any cut; a cluster file's times count from it
 
 
 def trace_sha256(frame: pd.DataFrame) -> str:

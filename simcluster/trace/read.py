@@ -1,5 +1,6 @@
 """Reading a trace from a file, standard input or a DataFrame."""
 
+from dataclasses import replace
 from os import PathLike, fspath
 from typing import Any
 
@@ -45,7 +46,10 @@ def read_trace(source: Source, **options: Any) -> pd.DataFrame:
 
 def load_trace(source: Source, options: TraceOptions) -> Trace:
     """Read, check, cut and re-time a trace. `cut_trace` does the last two on their own."""
-    return cut_trace(_read(source, options), options)
+    trace = _read(source, options)
+    if isinstance(source, pd.DataFrame):
+        trace = replace(trace, first_submit=source.attrs.get("first_submit"))
+    return cut_trace(trace, options)
 
 
 def _read(source: Source, options: ReadOptions) -> Trace:

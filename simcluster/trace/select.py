@@ -24,6 +24,9 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 def cut_trace(trace: Trace, options: CutOptions) -> Trace:
     """The jobs that the options keep, at the times that they give."""
     frame, warnings, origin = trace.frame, list(trace.warnings), trace.origin
+    first = float(frame["submit_time"].iloc[0])
+    if trace.first_submit is not None:
+        first = min(first, trace.first_submit)
     if options.since or options.until or options.where:
         frame = frame[_selected(trace, options, warnings)]
     frame = frame.iloc[: options.limit]
@@ -37,7 +40,11 @@ def cut_trace(trace: Trace, options: CutOptions) -> Trace:
     if options.arrival_rate or options.arrival_scale != 1:
         frame, origin = _retimed(frame, options), None  # the dates no longer hold
     frame.attrs = {} if origin is None else {"origin": origin}
-    return replace(trace, frame=frame, warnings=warnings, origin=origin)
+    if options.arrival_rate:
+        first = 0.0
+    elif first < frame["submit_time"].iloc[0]:
+        frame.attrs["first_submit"] = first
+    return replace(trace, frame=frame, warnings=warnings, origin=origin, first_submit=first)
 
 
 def _retimed(frame: pd.DataFrame, options: CutOptions) -> pd.DataFrame:

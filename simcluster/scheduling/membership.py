@@ -1,0 +1,180 @@
+"""Whose each job is, in a cluster's accounting: its partitions, its QOS and its association."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from simcluster.cluster.spec import Account, Association, ClusterSpec, Qos, User
+from simcluster.core.columns import spelling
+from simcluster.core.errors import counted
+from simcluster.files.table import as_text
+
+OVER_PARTITION_LIMITS = "\0"  # in place of partitions that are all too small or short for a job
+
+
+@dataclass(eq=False)
+class TreeNode:
+    """An association in its place in the fair-share tree."""
+
+    own: Association
+    parent: "TreeNode | None"
+    number: int
+    children: list["TreeNode"] = field(default_factory=list)
+
+    def lineage(self) -> Iterator["TreeNode"]:
+        """Itself, and then each ancestor."""
+        node: TreeNode | None = self
+        while node:
+            yield node
+            node = node.parent
+
+    def inherited(self, name: str) -> Any:
+        values = (getattr(node.own, name) for node in self.lineage())
+        return next((value for value in values if value is not None), None)
+
+
+class Member(NamedTuple):
+    """What the jobs of one user, account, QOS and list of partitions have in common."""
+
+    user: str
+    account: str
+    qos_name: str
+    qos: Qos | None
+    partitions: tuple[str, ...]  # ("",) for a job that names none
+    association: TreeNode
+
+
+class Membership:
+    """Nothing is worked out until it is asked for."""
+
+    def __init__(self, trace: pd.DataFrame, spec: ClusterSpec) -> None:
+        self._trace, self._spec = trace, spec
+        self._partition_names = {name for group in spec.nodes for name in group.vc}
+        self.partitions = {partition.name: partition for partition in spec.partitions}
+        self.qos = {qos.name: qos for qos in spec.qos}
+        self.warnings: list[str] = []
+        self.tree: list[TreeNode] = []  # a parent stands before its children
+        self._accounts: dict[str, TreeNode] = {}
+        self._users: dict[tuple[str, str, str | None], TreeNode] = {}
+        self._home: dict[str, str] = {}  # each user's first account
+        self._stated = {account.name: account for account in spec.accounts}
+        for name in ("root", *self._stated):
+            self._account(name)
+        for user in spec.users:
+            self._add_user(user)
+
+    def __getitem__(self, row: int) -> Member:
+        return self.members[row]
+
+    @cached_property
+    def members(self) -> list[Member]:
+        return self.members_of(self._trace, self.partition_cells)
+
+    def members_of(self, trace: pd.DataFrame, partitions: pd.Series) -> list[Member]:
+        """Each row's, for the replayed trace or an earlier one. It adds whoever is missing."""
+        columns = [trace["user"], text_column(trace, "account"), text_column(trace, "qos")]
+        codes, distinct = pd.factorize(pd.MultiIndex.from_arrays([*columns, partitions]))
+        known = len(self.tree)
+        members = [self._member(*cells) for cells in distinct]
+        jobs = np.bincount(codes).tolist()
+        if trace is self._trace:
+            self._warn(list(zip(members, jobs, strict=True)), known)
+        return [members[code] for code in codes.tolist()]
+
+    def names_in(self, cell: str) -> tuple[str, ...]:
+        """The partitions in a `vc` cell. A partition's own name may hold a comma."""
+        if cell in self._partition_names:
+            return (cell,)
+        return tuple(dict.fromkeys(name.strip() for name in re.split("[,|]", cell)))
+
+    @cached_property
+    def partition_cells(self) -> pd.Series:
+        """`vc`, with the default for an empty cell, and without partitions that refuse the job."""
+        cells = text_column(self._trace, "vc")
+        if default := next((it.name for it in self._spec.partitions if it.default), None):
+            cells = cells.mask(cells == "", default)
+        if not any(it.max_time or it.max_nodes for it in self._spec.partitions):
+            return cells
+        wishes = self._trace.reindex(columns=["requested_time", "num_inst"]).fillna(0)
+        widest = max(1, *(group.gpus for group in self._spec.nodes))
+        spread = text_column(self._trace, "placement") == "strict-spread"
+        nodes = np.maximum(np.ceil(self._trace["num_gpu"] / widest), wishes["num_inst"] * spread)
+        asked = pd.MultiIndex.from_arrays([cells, wishes["requested_time"], nodes])
+        codes, distinct = pd.factorize(asked)
+        allowed = pd.Series([self._permitted(*wish) for wish in distinct], dtype=str)
+        return allowed.take(codes).reset_index(drop=True)
+
+    def _permitted(self, cell: str, seconds: float, nodes: float) -> str:
+        def permits(name: str) -> bool:
+            partition = self.partitions.get(name)
+            return partition is None or (
+                seconds <= (partition.max_time or seconds)
+                and nodes <= (partition.max_nodes or nodes)
+            )
+
+        names = list(filter(permits, self.names_in(cell)))
+        return ",".join(names) if names else OVER_PARTITION_LIMITS
+
+    def _member(self, user: str, account: str, qos: str, cell: str) -> Member:
+        partitions = self.names_in(cell)
+        if self._partition_names:
+            partitions = tuple(it for it in partitions if it in self._partition_names) or ("",)
+        account = account or self._home.get(user, "root")
+        association = (
+            self._users.get((user, account, partitions[0]))
+            or self._users.get((user, account, None))
+            or self._add_user(User.model_construct(name=user, account=account))
+        )
+        qos = qos or association.inherited("default_qos") or ("normal" if self.qos else "")
+        return Member(user, account, qos, self.qos.get(qos), partitions, association)
+
+    def _account(self, name: str) -> TreeNode:
+        if name not in self._accounts:
+            own = self._stated.get(name) or Account.model_construct(name=name)
+            self._accounts[name] = self._add(
+                own, None if name == "root" else self._account(own.parent)
+            )
+        return self._accounts[name]
+
+    def _add_user(self, user: User) -> TreeNode:
+        self._home.setdefault(user.name, user.account)
+        node = self._users[user.name, user.account, user.partition] = self._add(
+            user, self._account(user.account)
+        )
+        return node
+
+    def _add(self, own: Association, parent: TreeNode | None) -> TreeNode:
+        self.tree.append(node := TreeNode(own, parent, len(self.tree)))
+        if parent:
+            parent.children.append(node)
+        return node
+
+    def _warn(self, members: list[tuple[Member, int]], known: int) -> None:
+        strangers, unknown_qos = Counter[str](), Counter[str]()
+        for member, jobs in members:
+            if member.association.number >= known and (self._spec.accounts or self._spec.users):
+                strangers[f'"{member.user}" in "{member.account}"'] += jobs
+            if self.qos and member.qos is None and member.qos_name != "normal":
+                unknown_qos[f'"{member.qos_name}"'] += jobs
+        for found, what, remedy in (
+            (strangers, "user or account", "Each gets one share"),
+            (unknown_qos, "QOS", "Such a QOS gives no priority and sets no limit"),
+        ):
+            if found:
+                self.warnings.append(
+                    f"The cluster lacks the {what} of {counted(found.total(), 'job')}, "
+                    f"such as {found.most_common(1)[0][0]}. {remedy}."
+                )
+
+
+def text_column(trace: pd.DataFrame, name: str) -> pd.Series:
+    """A column as text, whatever the case of its name. One that the trace lacks is empty."""
+    if (column := spelling(trace, name)) is None:
+        return pd.Series("", trace.index, dtype=str)
+    return as_text(trace[column])
