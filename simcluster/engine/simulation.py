@@ -31,12 +31,14 @@ from simcluster.engine.results import RunBuilder
 from simcluster.engine.run import Run
 from simcluster.pipeline.schedules import find_schedule
 from simcluster.scheduling.checkpoints import Checkpoints
+from simcluster.scheduling.choices import check_choices
 from simcluster.scheduling.history import find_owners, jobs_from_the_future
 from simcluster.scheduling.limits import Limits
 from simcluster.scheduling.membership import Membership
 from simcluster.scheduling.policies import preempts
-from simcluster.scheduling.queue_scheduler import QueueScheduler, check_choices
+from simcluster.scheduling.queue_scheduler import QueueScheduler
 from simcluster.scheduling.scheduler import Scheduler
+from simcluster.scheduling.slurm.scheduler import SlurmScheduler
 from simcluster.scheduling.state import ReplayState
 from simcluster.trace.attempts import Evictions, join_attempts
 from simcluster.trace.model import Trace
@@ -131,8 +133,8 @@ def _read_history(path: str, settings: Settings) -> Trace:
 
 
 def make_scheduler(state: ReplayState) -> Scheduler:
-    """The scheduler that the settings call for. Every policy and dispatch is a part of this one."""
-    return QueueScheduler(state)
+    """The scheduler that the settings call for."""
+    return SlurmScheduler(state) if state.settings.dispatch == "slurm" else QueueScheduler(state)
 
 
 class Simulation:

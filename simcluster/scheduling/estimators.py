@@ -182,8 +182,13 @@ class Forecast:
 
     def add(self, attempt: Attempt) -> None:
         attempt.estimate = self._estimator.seconds(attempt.job)
+        attempt.until = attempt.start + self._estimator.span(attempt.job, attempt.estimate)
+        self.follow(attempt)
+
+    def follow(self, attempt: Attempt) -> None:
+        """Add an attempt that has its `estimate` and its `until` already."""
         self._running[attempt] = None
-        self.move(attempt, attempt.start + self._estimator.span(attempt.job, attempt.estimate))
+        self.move(attempt, attempt.until)
 
     def discard(self, attempt: Attempt) -> None:
         del self._running[attempt]

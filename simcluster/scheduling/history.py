@@ -159,3 +159,16 @@ def jobs_from_the_future(trace: pd.DataFrame, earlier: pd.DataFrame) -> int:
         return int((theirs >= first).sum())
     # Numbered jobs of two traces may be alike by chance, but not most of them.
     return len(common) if 2 * len(common) > min(len(trace), len(earlier)) > 1 else 0
+
+
+def seconds_before_replay(trace: pd.DataFrame, earlier: pd.DataFrame) -> pd.Series:
+    """How long before the replay's first job each job of a --history trace was submitted.
+
+    Unless dates or the order of their times show a common clock, one trace follows the other.
+    """
+    first, theirs = trace["submit_time"].iloc[0], earlier["submit_time"]
+    if (ours := trace.attrs.get("origin")) and (other := earlier.attrs.get("origin")):
+        first += parse_date(ours)[0] - parse_date(other)[0]
+    elif first < theirs.iloc[-1] or (first > _EPOCH_TIMES) != (theirs.iloc[0] > _EPOCH_TIMES):
+        first = theirs.iloc[-1]
+    return pd.Series(first - theirs)

@@ -55,8 +55,9 @@ class Membership:
 
     def __init__(self, trace: pd.DataFrame, spec: ClusterSpec) -> None:
         self._trace, self._spec = trace, spec
-        self._partition_names = {name for group in spec.nodes for name in group.vc}
+        self.partition_names = {name for group in spec.nodes for name in group.vc}
         self.partitions = {partition.name: partition for partition in spec.partitions}
+        self.default_partition = next((it.name for it in spec.partitions if it.default), "")
         self.qos = {qos.name: qos for qos in spec.qos}
         self.warnings: list[str] = []
         self.tree: list[TreeNode] = []  # a parent stands before its children
@@ -68,6 +69,8 @@ class Membership:
             self._account(name)
         for user in spec.users:
             self._add_user(user)
+        if "root" not in self._home:  # every Slurm has this user, who counts in Fair Tree's ranks
+            self._add_user(User.model_construct(name="root"))
 
     def __getitem__(self, row: int) -> Member:
         return self.members[row]
@@ -89,7 +92,7 @@ class Membership:
 
     def names_in(self, cell: str) -> tuple[str, ...]:
         """The partitions in a `vc` cell. A partition's own name may hold a comma."""
-        if cell in self._partition_names:
+        if cell in self.partition_names:
             return (cell,)
         return tuple(dict.fromkeys(name.strip() for name in re.split("[,|]", cell)))
 
@@ -97,8 +100,8 @@ class Membership:
     def partition_cells(self) -> pd.Series:
         """`vc`, with the default for an empty cell, and without partitions that refuse the job."""
         cells = text_column(self._trace, "vc")
-        if default := next((it.name for it in self._spec.partitions if it.default), None):
-            cells = cells.mask(cells == "", default)
+        if self.default_partition:
+            cells = cells.mask(cells == "", self.default_partition)
         if not any(it.max_time or it.max_nodes for it in self._spec.partitions):
             return cells
         wishes = self._trace.reindex(columns=["requested_time", "num_inst"]).fillna(0)
@@ -123,8 +126,8 @@ class Membership:
 
     def _member(self, user: str, account: str, qos: str, cell: str) -> Member:
         partitions = self.names_in(cell)
-        if self._partition_names:
-            partitions = tuple(it for it in partitions if it in self._partition_names) or ("",)
+        if self.partition_names:
+            partitions = tuple(it for it in partitions if it in self.partition_names) or ("",)
         account = account or self._home.get(user, "root")
         association = (
             self._users.get((user, account, partitions[0]))

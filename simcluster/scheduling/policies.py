@@ -278,6 +278,12 @@ def _by_history(statistic: str) -> Callable[..., Policy]:
     return partial(ByHistory, statistic=statistic)
 
 
+def _multifactor(state: ReplayState) -> Policy:
+    from simcluster.scheduling.slurm.multifactor import Multifactor  # which needs pandas
+
+    return Multifactor(state)
+
+
 _REQUESTED = partial(ByColumn, column="requested_time", name="requested")
 POLICIES = {
     "fifo": BuiltIn(Fifo, "submit time", "#555555"),
@@ -294,13 +300,20 @@ POLICIES = {
     "srtf": BuiltIn(
         ShortestRemainingTime, "time left", "#117733", needs_estimates=True, preempts=True
     ),
+    "multifactor": BuiltIn(_multifactor, "Slurm's priority", "#44AA99"),
 }
 POLICY_NAMES = (*POLICIES, "column:NAME")
 
 
+def built_in_policy(settings: Settings) -> BuiltIn | None:
+    return plugins.built_in(settings.policy, POLICIES)
+
+
 def preempts(settings: Settings) -> bool:
-    """Whether a waiting job may evict running ones."""
+    """Whether the policy lets a waiting job evict running ones. Slurm has rules of its own."""
+    if settings.dispatch == "slurm":
+        return False
     if settings.preempt is not None:
         return settings.preempt
-    built_in = plugins.built_in(settings.policy, POLICIES)
+    built_in = built_in_policy(settings)
     return built_in is not None and built_in.preempts

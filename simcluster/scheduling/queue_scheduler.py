@@ -6,20 +6,19 @@ from collections.abc import Hashable
 from heapq import heappop, heappush
 
 from simcluster.core import plugins
-from simcluster.core.errors import counted, unknown
+from simcluster.core.errors import counted
 from simcluster.core.job import Attempt, Job, hook
-from simcluster.core.settings import Settings
-from simcluster.scheduling.backfill import Easy
-from simcluster.scheduling.checkpoints import VICTIMS
-from simcluster.scheduling.custom import CustomDispatch, CustomEstimator, CustomPolicy
-from simcluster.scheduling.dispatch import Dispatcher, Greedy, Strict
-from simcluster.scheduling.estimators import ESTIMATOR_NAMES, ESTIMATORS, Estimator, FromColumn
-from simcluster.scheduling.policies import POLICIES, POLICY_NAMES, ByColumn, Policy, preempts
+from simcluster.scheduling.choices import DISPATCHES, make_estimator, make_policy, policy_warnings
+from simcluster.scheduling.custom import CustomDispatch
+from simcluster.scheduling.dispatch import Greedy
+from simcluster.scheduling.policies import (
+    built_in_policy,
+    preempts,
+)
 from simcluster.scheduling.queue import KeyDependencies, Rules
 from simcluster.scheduling.scheduler import Decisions, Scheduler
 from simcluster.scheduling.state import ReplayState
 
-DISPATCHES: dict[str, type[Dispatcher]] = {"greedy": Greedy, "strict": Strict, "easy": Easy}
 _NOTHING = Decisions()
 
 
@@ -30,7 +29,7 @@ class QueueScheduler(Scheduler):
         settings = state.settings
         self._state, self._has_windows = state, any(scope.windows for scope in state.queues)
         dispatch = plugins.built_in(settings.dispatch, DISPATCHES) or CustomDispatch
-        built_in = plugins.built_in(settings.policy, POLICIES)
+        built_in = built_in_policy(settings)
         if dispatch.timed or self._has_windows or (built_in and built_in.needs_estimates):
             self.estimator = make_estimator(state)
         self._policy = policy = make_policy(state, self.estimator)
@@ -174,51 +173,3 @@ class QueueScheduler(Scheduler):
                 return time
             heappop(self._rank_changes)
         return None
-
-
-def check_choices(settings: Settings) -> None:
-    """Refuse a policy, estimator, dispatch or victim whose name means nothing."""
-    for kind, names in (("policy", POLICY_NAMES), ("estimator", ESTIMATOR_NAMES)):
-        choice = getattr(settings, kind)
-        if choice is not None and choice not in names and plugins.column_of(choice) is None:
-            plugins.load(kind, choice, names)
-    plugins.resolve("dispatch", settings.dispatch, DISPATCHES)
-    if settings.victim not in VICTIMS:
-        raise unknown("victim", settings.victim, VICTIMS)
-
-
-def make_policy(state: ReplayState, estimator: Estimator | None) -> Policy:
-    """The policy that the settings name."""
-    choice = state.settings.policy
-    if (column := plugins.column_of(choice)) is not None:
-        return ByColumn(state, column, str(choice))
-    if built_in := plugins.built_in(choice, POLICIES):
-        return built_in.make(state, estimator) if built_in.needs_estimates else built_in.make(state)
-    return CustomPolicy(state, choice)
-
-
-def make_estimator(state: ReplayState) -> Estimator:
-    """The estimator that the settings name, or else the one that suits the trace."""
-    requested = "requested_time" in state.trace and (state.trace["requested_time"] > 0).any()
-    fallback = ESTIMATORS["requested"](state) if requested else None
-    choice = state.settings.estimator or ("requested" if requested else "mean")
-    if choice == "requested" and fallback:
-        source = fallback
-    elif (column := plugins.column_of(choice)) is not None:
-        source = FromColumn(state, column, str(choice))
-    elif make := plugins.built_in(choice, ESTIMATORS):
-        source = make(state)
-    else:
-        source = CustomEstimator(state, choice)
-    return Estimator(state, plugins.label(choice), source, fallback)
-
-
-def policy_warnings(policy: Policy, state: ReplayState) -> list[str]:
-    nameless = int((state.trace["user"] == "").sum())
-    if not (policy.per_user and nameless and state.settings.history_by == ("user",)):
-        return policy.warnings()
-    return [
-        f"The policy goes by user, but the trace names none for {counted(nameless, 'job')}. "
-        "Those count as one user's.",
-        *policy.warnings(),
-    ]

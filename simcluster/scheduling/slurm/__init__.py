@@ -1,0 +1,1 @@
+"""Slurm's scheduler and its multifactor priority. docs/slurm.md states the rules."""

@@ -1,0 +1,223 @@
+"""priority/multifactor: a weighted sum of age, fair share, size, partition, QOS and resources."""
+
+import math
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from simcluster.cluster.spec import Billing, ClusterSpec
+from simcluster.core.job import Attempt, Job
+from simcluster.core.units import MINUTE, SECOND, ticks
+from simcluster.scheduling.history import seconds_before_replay
+from simcluster.scheduling.membership import Member, text_column
+from simcluster.scheduling.policies import Policy
+from simcluster.scheduling.slurm.fairshare import ShareTree, Usage
+from simcluster.scheduling.slurm.jobs import TimeLimits, optional_numbers, submit_times
+from simcluster.scheduling.slurm.timers import Periods
+from simcluster.scheduling.state import ReplayState
+
+
+class Tres(NamedTuple):
+    """Slurm's trackable resources, under the names that PriorityWeightTRES gives them."""
+
+    cpu: float
+    mem: float
+    gpu: float
+    node: float
+
+
+class Multifactor(Policy):
+    """A priority is set at submission and at each calculation, and stands still in between."""
+
+    steady = False
+
+    def __init__(self, state: ReplayState) -> None:
+        super().__init__(state)
+        self._config = config = state.spec.slurm_config
+        self._membership = membership = state.membership
+        self._members, self._limits = membership.members, TimeLimits(state)
+        self.fixed = not (config.weight_age or config.weight_fairshare)
+        self.per_user = self.uses_history = bool(config.weight_fairshare)
+        self._totals = {name: _total(state.spec, name) for name in membership.partition_names}
+        self._all = _total(state.spec, None)
+        self._requests = self._requests_of(state.trace)
+        self._nice = optional_numbers(state, "nice")
+        always = "ACCRUE_ALWAYS" in config.priority_flags
+        self._submitted = submit_times(state) if always else None
+
+        earlier = list(self._earlier_jobs())  # which may add associations
+        period = Periods.drawn(config, state.settings.seed).priority
+        self.usage = Usage(len(membership.tree), config, period)
+        for member, rate, seconds, age in earlier:
+            used = rate * _decayed_seconds(seconds, age, self.usage.kept)
+            self.usage.amounts[member.association.number] += used
+        self.usage.settled = self.usage.amounts.copy()
+        self._tree = ShareTree(membership.tree, config)
+        self._share_points: list[float] = []
+        self._shares_time: int | None = None
+        self._keys_time = self.usage.calculated
+        self._max_age = max(ticks(config.max_age), 1)
+
+        stated = (node.inherited("priority") or 0 for node in membership.tree)
+        partitions = [it.priority_job_factor for it in membership.partitions.values()]
+        unstated = len(partitions) < max(len(membership.partition_names), 1)
+        self._largest = {
+            "ASSOC": max(stated),
+            "PART": max([*partitions, unstated]),
+            "QOS": max((qos.priority for qos in membership.qos.values()), default=0),
+        }
+
+    # The priority
+
+    def lasting_points(self, row: int, partition: str, nodes: int) -> float:
+        """The part of a job's priority in a partition that does not change as it waits."""
+        config, member = self._config, self._members[row]
+        request = Tres(*self._requests[row], nodes)
+        own = self._membership.partitions.get(partition)
+        points = (
+            config.weight_assoc * self._normal("ASSOC", member.association.inherited("priority"))
+            + config.weight_job_size * self._size(request, row, partition)
+            + config.weight_partition * self._normal("PART", own.priority_job_factor if own else 1)
+            + config.weight_qos * self._normal("QOS", member.qos.priority if member.qos else 0)
+        )
+        raw, total = (
+            "NO_NORMAL_TRES" in config.priority_flags,
+            self._totals.get(partition, self._all),
+        )
+        for name, weight in config.weight_tres.items():
+            if available := getattr(total, name):
+                whole = (1 / 1024 if name == "mem" else 1) if raw else available  # Slurm counts MB
+                points += weight * getattr(request, name) / whole
+        return points - self._nice[row]
+
+    def priority(self, row: int, lasting_points: float, eligible: int) -> int:
+        """As of the last calculation. Call `refresh` first."""
+        since = self._submitted[row] if self._submitted else eligible
+        age = min(max(self.usage.calculated - since, 0), self._max_age) / self._max_age
+        points = self._config.weight_age * age + lasting_points
+        return max(1, int(points + self._share_points[self._members[row].association.number]))
+
+    def refresh(self) -> None:
+        self.usage.advance(self.state.clock.now)
+        weight = self._config.weight_fairshare
+        if self._shares_time is None or (weight and self._shares_time != self.usage.calculated):
+            self._shares_time = self.usage.calculated
+            self._share_points = [weight * it for it in self._tree.factors(self.usage.settled)]
+
+    def _normal(self, kind: str, value: int | None) -> float:
+        if {"NO_NORMAL_ALL", f"NO_NORMAL_{kind}"} & self._config.priority_flags:
+            return value or 0
+        return value / self._largest[kind] if value else 0
+
+    def _size(self, request: Tres, row: int, partition: str) -> float:
+        cpus, nodes = self._all.cpu or 1, self._all.node
+        if "SMALL_RELATIVE_TO_TIME" in self._config.priority_flags:
+            minutes = self._limits.of(row, partition) / SECOND / MINUTE
+            size = max(request.cpu, request.node * cpus / nodes) / minutes / cpus
+        else:
+            size = (request.node / nodes + request.cpu / cpus) / 2
+        return 1 - min(size, 1) if self._config.favor_small else min(size, 1)
+
+    # The usage
+
+    def charge(self, attempt: Attempt, partition: str) -> None:
+        """Count a job's usage from now until it stops."""
+        if self._config.weight_fairshare:
+            job, spec = attempt.job, self.state.spec
+            member, gpu_type = self._members[job.index], None
+            if spec.nodes and self.state.capacity_for(job) is self.state.queues[0].capacity:
+                gpu_type = spec.each_node[attempt.allocation[0][0]].group.type
+            request = Tres(*self._requests[job.index], attempt.node_count)
+            rate = self._rate(member, partition, request, gpu_type)
+            self.usage.start(attempt, member.association.number, rate, attempt.start)
+
+    def _rate(self, member: Member, partition: str, request: Tres, gpu_type: str | None) -> float:
+        own = self._membership.partitions.get(partition)
+        billing = request.cpu
+        if own and own.billing:
+            billing = _billing(request, gpu_type, own.billing, self._config.priority_flags)
+        return billing * (member.qos.usage_factor if member.qos else 1)
+
+    def _requests_of(self, trace: pd.DataFrame) -> list[tuple[float, float, float]]:
+        """CPUs, memory and GPUs. A share of the GPUs stands in for CPUs that are not stated."""
+        cpus = trace["num_cpu"] * _states_cpus(self.state.spec)
+        cpus = cpus.mask(cpus == 0, trace["num_gpu"] * (self._all.cpu / (self._all.gpu or 1)))
+        return list(zip(cpus, trace["mem_gb"], trace["num_gpu"], strict=True))
+
+    def _earlier_jobs(self) -> Iterator[tuple[Member, float, float, float]]:
+        """Those of --history: whose, its billing, how long it ran, and how long ago it ended."""
+        earlier = self.state.earlier
+        if earlier is None or not self._config.weight_fairshare:
+            return
+        members = self._membership.members_of(earlier, text_column(earlier, "vc"))
+        known = earlier.reindex(columns=["num_inst", "duration", "recorded_wait"]).fillna(0)
+        ages = seconds_before_replay(self.state.trace, earlier) - known["recorded_wait"]
+        columns = (known["num_inst"], known["duration"], ages, text_column(earlier, "gpu_type"))
+        rows = zip(members, self._requests_of(earlier), *columns, strict=True)
+        for member, request, nodes, seconds, age, gpu_type in rows:
+            partition = member.partitions[0] or self._membership.default_partition
+            rate = self._rate(member, partition, Tres(*request, nodes or 1), gpu_type)
+            yield member, rate, seconds, max(age - seconds, 0)
+
+    # As the policy of another dispatch, where a job has the best of its partitions' priorities
+
+    def key(self, job: Job) -> int:
+        self.refresh()
+        row, nodes = job.index, job.demand.node_count
+        best = max(self.lasting_points(row, it, nodes) for it in self._members[row].partitions)
+        return -self.priority(row, best, job.submit)
+
+    def group(self, job: Job) -> Hashable:
+        return job.index
+
+    def all_keys_changed(self) -> bool:
+        self.usage.advance(self.state.clock.now)
+        before, self._keys_time = self._keys_time, self.usage.calculated
+        return before != self._keys_time
+
+    def on_start(self, attempt: Attempt) -> None:
+        self.charge(attempt, self._members[attempt.job.index].partitions[0])
+
+    def on_stop(self, attempt: Attempt) -> None:
+        if self._config.weight_fairshare:
+            self.usage.stop(attempt, self.state.clock.now)
+
+    def warnings(self) -> list[str]:
+        config = self._config
+        weights = (config.weight_assoc, config.weight_job_size, config.weight_partition)
+        if not self.fixed or any((*weights, config.weight_qos, *config.weight_tres.values())):
+            return []
+        return [
+            "Every weight of multifactor is 0, as in Slurm's defaults, so it is submission order. "
+            "Set PriorityWeightFairshare and the like in the cluster's [slurm] table."
+        ]
+
+
+def _states_cpus(spec: ClusterSpec) -> bool:
+    return all(machine.cpus is not None for machine in spec.machines)
+
+
+def _total(spec: ClusterSpec, partition: str | None) -> Tres:
+    machines = spec.machines
+    if partition is not None:
+        machines = [node.group for node in spec.each_node if partition in node.group.vc]
+    gpus = sum(it.gpus for it in machines)
+    cpus = sum(it.cpus or 0 for it in machines) if _states_cpus(spec) else gpus
+    return Tres(cpus, sum(it.mem_gb or 0 for it in machines), gpus, len(machines))
+
+
+def _billing(request: Tres, gpu_type: str | None, weights: Billing, flags: frozenset[str]) -> float:
+    typed = {name.casefold(): weight for name, weight in weights.gpu_types.items()}
+    gres = [request.gpu * weights.gpus, request.gpu * typed.get((gpu_type or "").casefold(), 0)]
+    rest = [request.cpu * weights.cpus, request.mem * weights.mem_gb, request.node * weights.nodes]
+    if "MAX_TRES_GRES" in flags:
+        return sum(gres) + max(rest)
+    return max(gres + rest) if "MAX_TRES" in flags else sum(gres + rest)
+
+
+def _decayed_seconds(seconds: float, age: float, kept: float) -> float:
+    """What is left of a run that ended `age` seconds ago."""
+    if kept in (0, 1):
+        return seconds * kept
+    return float(kept**age * (kept**seconds - 1) / math.log(kept))

@@ -1,0 +1,137 @@
+"""Slurm's one queue, in which a job stands once for each partition that it may use."""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
+
+from simcluster.cluster.groups import nodes_by_partition, tally
+from simcluster.cluster.nodes import Nodes
+from simcluster.core.job import Job
+from simcluster.core.resources import ANYWHERE, Bundles, Demand, Resources, total_of
+from simcluster.scheduling.estimators import Estimator
+from simcluster.scheduling.policies import Fifo, Policy
+from simcluster.scheduling.slurm.jobs import UNLIMITED_TIME, TimeLimits, submit_times
+from simcluster.scheduling.slurm.multifactor import Multifactor
+from simcluster.scheduling.slurm.preemption import PreemptionRules
+from simcluster.scheduling.slurm.timetable import Timetable
+from simcluster.scheduling.state import ReplayState
+
+_ORDER = attrgetter("order")
+_REMEMBERED_SHAPES = 4096
+
+
+@dataclass(slots=True, eq=False)
+class Shape:
+    """What the entries with one demand in one partition have in common."""
+
+    timetable: Timetable  # of the cluster, or of their reservation
+    partition: str
+    partition_nodes: int
+    demand: Demand  # within the partition
+    shares: Bundles  # what it is planned to take of each of its nodes
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    job: Job
+    shape: Shape
+    eligible: int
+    standing: tuple[int, bool, int]  # what counts before any priority
+    points: float = 0  # under multifactor, the lasting part of the priority
+    priority: int | None = None
+    limit: int = 0
+    order: tuple[Any, ...] = ()
+
+
+class SlurmQueue:
+    """`entries` is in order. Keys and limits are taken when a job is added, and on `refresh`."""
+
+    def __init__(
+        self,
+        state: ReplayState,
+        policy: Policy,
+        estimator: Estimator | None,
+        timetables: list[Timetable | None],
+        preemption: PreemptionRules,
+    ) -> None:
+        self.entries: list[Entry] = []
+        self.fixed = policy.fixed and (estimator is None or estimator.fixed)
+        self.unlimited: set[int] = set()  # rows that have no time limit
+        self._state, self._policy, self._estimator = state, policy, estimator
+        self._multifactor = policy if isinstance(policy, Multifactor) else None
+        self._timetables, self._preemption = timetables, preemption
+        self._limits, self._submitted = TimeLimits(state), submit_times(state)
+        self._partition_nodes = nodes_by_partition(state.spec)
+        self._of_job: dict[Job, list[Entry]] = {}
+        self._empty = {it: Nodes(it.nodes.sizes, it.nodes.labels) for it in timetables if it}
+        self._shape = lru_cache(_REMEMBERED_SHAPES)(self._find_shape)
+
+    def __contains__(self, job: Job) -> bool:
+        return job in self._of_job
+
+    def add(self, job: Job, eligible: int) -> None:
+        state, row = self._state, job.index
+        entries = self._of_job[job] = list[Entry]()
+        if self._multifactor:
+            self._multifactor.refresh()
+        for partition in state.membership[row].partitions:
+            shape = self._shape(job.demand, partition)
+            if not shape or (state.limits and state.limits.refuses(row, job.demand, partition)):
+                continue
+            unreserved = shape.timetable is self._timetables[0]
+            tier = self._preemption.tier(partition)
+            entry = Entry(job, shape, eligible, (self._preemption.depth(row), unreserved, -tier))
+            if self._multifactor:
+                entry.points = self._multifactor.lasting_points(
+                    row, partition, job.demand.node_count
+                )
+            if not self._estimator:
+                entry.limit = self._limits.of(row, partition)
+                if entry.limit == UNLIMITED_TIME:
+                    self.unlimited.add(row)
+            self._update(entry, len(entries))
+            entries.append(entry)
+            insort(self.entries, entry, key=_ORDER)
+
+    def remove(self, job: Job) -> None:
+        for entry in self._of_job.pop(job):
+            del self.entries[bisect_left(self.entries, entry.order, key=_ORDER)]
+
+    def refresh(self) -> None:
+        if self._multifactor:
+            self._multifactor.refresh()
+        for entry in self.entries:
+            self._update(entry, entry.order[-1])
+        self.entries.sort(key=_ORDER)
+
+    def _update(self, entry: Entry, place: int) -> None:
+        job, row = entry.job, entry.job.index
+        if self._multifactor:
+            entry.priority = self._multifactor.priority(row, entry.points, entry.eligible)
+            key = -entry.priority
+        else:
+            key = self._submitted[row] if type(self._policy) is Fifo else self._policy.key(job)
+        if self._estimator:
+            entry.limit = self._estimator.span(job)
+        submitted = entry.eligible if job.progress else self._submitted[row]  # anew at a requeue
+        entry.order = entry.standing, key, submitted, row, place
+
+    def _find_shape(self, demand: Demand, partition: str) -> Shape | None:
+        """None if the partition is too small for it."""
+        if (timetable := self._timetables[demand.queue]) is None:
+            return None
+        nodes = ANYWHERE
+        if timetable is self._timetables[0]:
+            nodes = self._partition_nodes.get(partition, ANYWHERE)
+        demand, empty = demand.within(nodes), self._empty[timetable]
+        if (allocation := empty.place(demand)) is None:
+            return None
+        empty.release(allocation)
+        by_node: defaultdict[int, list[tuple[Resources, int]]] = defaultdict(list)
+        for node, _, gpu, mem, cpu in allocation:
+            by_node[node].append((Resources(gpu, mem, cpu), 1))
+        shares = tally(total_of(tuple(pieces)) for pieces in by_node.values())
+        return Shape(timetable, partition, nodes, demand, shares)

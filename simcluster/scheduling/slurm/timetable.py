@@ -1,0 +1,164 @@
+"""When the running jobs are expected to end, and so how soon a waiting one could start."""
+
+import math
+from bisect import bisect_left, bisect_right, insort
+from itertools import islice
+from operator import itemgetter
+from typing import NamedTuple
+
+from simcluster.cluster.index import mask_of, members
+from simcluster.cluster.node_choice import choose_nodes
+from simcluster.cluster.nodes import Nodes
+from simcluster.cluster.slurm.config import SlurmConfig
+from simcluster.core.resources import CLOSED, UNLIMITED, Bundles, Hold, Resources
+from simcluster.core.units import SECOND, ticks
+
+_FIRST_GROUP = 30 * SECOND
+_REMEMBERED_SIZES = 128
+_ALREADY = -math.inf
+_TIME = itemgetter(0)
+
+
+class Start(NamedTuple):
+    time: float
+    horizon: float  # the jobs that end by then are taken to be gone
+
+
+class _Readiness:
+    """From when each node has room for one size of share. Nodes that never will come last."""
+
+    def __init__(self, count: int) -> None:
+        self.times = [math.inf] * count
+        self.order = [(math.inf, 1 << node) for node in range(count)]
+        self.stale = (1 << count) - 1
+
+
+class Timetable:
+    """It follows the holds on some nodes: running jobs, and what reservations withhold."""
+
+    def __init__(self, nodes: Nodes, config: SlurmConfig, clock_offset: int) -> None:
+        self.nodes = nodes
+        self._config, self._offset = config, clock_offset
+        self._stays: list[list[tuple[float, int, int, int]]] = [[] for _ in nodes.sizes]
+        self._ends: list[tuple[float, int]] = []  # each with its nodes
+        self._readiness: dict[Resources, _Readiness] = {}
+        self._changed = 0
+        nodes.listeners.append(self)
+        for hold in nodes.withheld:
+            self.add(hold)
+
+    def add(self, hold: Hold) -> None:
+        if hold.allocation[0][1] != CLOSED:
+            mask, until = 0, hold.until
+            for node, _, gpu, mem, cpu in hold.allocation:
+                insort(self._stays[node], (until, gpu, mem, cpu))
+                mask |= 1 << node
+            insort(self._ends, (until, mask))
+            self._changed |= mask
+
+    def discard(self, hold: Hold) -> None:
+        if hold.allocation[0][1] != CLOSED:
+            mask, until = 0, hold.until
+            for node, _, gpu, mem, cpu in hold.allocation:
+                self._stays[node].remove((until, gpu, mem, cpu))
+                mask |= 1 << node
+            del self._ends[bisect_left(self._ends, (until, mask))]
+            self._changed |= mask
+
+    def ready(self, shares: Bundles, among: int, by: float = math.inf) -> float:
+        """When enough of these nodes have room. Infinite if that is never, or not `by` then."""
+        latest, needed = _ALREADY, 0
+        for size, count in shares:
+            short = needed = needed + count
+            for time, node in self._order(size):
+                if time > by:
+                    return math.inf
+                if node & among and not (short := short - 1):
+                    latest = max(latest, time)
+                    break
+            else:
+                return math.inf
+        return latest
+
+    def start(self, ready: float, among: int, now: int, trial: float) -> Start:
+        """Slurm's coarse answer, which takes running jobs away in ever larger groups."""
+        if ready == _ALREADY:
+            return Start(max(trial, now + SECOND), _ALREADY)
+        ends, first = self._ends, 0
+        if trial > now and self._config.version >= (24, 11):
+            if ready <= trial:
+                return Start(trial, trial)
+            first = bisect_right(ends, trial, key=_TIME)
+        while not ends[first][1] & among:
+            first += 1
+        base = ends[first][0] + _FIRST_GROUP - (ends[first][0] + self._offset) % _FIRST_GROUP
+        width: float = _FIRST_GROUP
+        if step := ticks(self._config.bf_window_linear):
+            width += max(0, math.ceil((ready - base - width) / step)) * step
+        while base + width < ready:
+            width *= 2
+        return Start(max(self.last_end(among, base + width), trial, now + SECOND), base + width)
+
+    def last_end(self, among: int, horizon: float) -> float:
+        ends = self._ends
+        for place in range(bisect_right(ends, horizon, key=_TIME) - 1, -1, -1):
+            if ends[place][1] & among:
+                return ends[place][0]
+        return _ALREADY
+
+    def choose(self, shares: Bundles, among: int, horizon: float) -> int:
+        """The nodes that Slurm would choose once the jobs that end by `horizon` are gone."""
+        nodes, chosen = self.nodes, 0
+        by_cpus = shares[0][0].cpu and nodes.sizes[among.bit_length() - 1].cpu < UNLIMITED
+        free_now, field = (nodes.cpu, 3) if by_cpus else (nodes.gpu, 1)
+
+        def free(node: int) -> int:
+            amount = free_now[node]
+            for stay in self._stays[node]:
+                if stay[0] > horizon:
+                    break
+                amount += stay[field]  # type: ignore[assignment]  # only the time is a float
+            return amount
+
+        for size, count in shares:
+            order = self._order(size)
+            ready = islice(order, bisect_right(order, horizon, key=_TIME))
+            eligible = sum(map(itemgetter(1), ready)) & among & ~chosen
+            same = not by_cpus and size.gpu == nodes.widest
+            chosen |= choose_nodes(eligible, count, None if same else free, nodes.by_weight)
+        return chosen
+
+    def _order(self, size: Resources) -> list[tuple[float, int]]:
+        if self._changed:
+            for each in self._readiness.values():
+                each.stale |= self._changed
+            self._changed = 0
+        if (readiness := self._readiness.get(size)) is None:
+            if len(self._readiness) == _REMEMBERED_SIZES:
+                del self._readiness[next(iter(self._readiness))]
+            readiness = self._readiness[size] = _Readiness(len(self._stays))
+        order, times = readiness.order, readiness.times
+        if readiness.stale:
+            for node in members(readiness.stale):
+                if (time := self._room_from(node, size)) != times[node]:
+                    del order[bisect_left(order, (times[node], 1 << node))]
+                    insort(order, (time, 1 << node))
+                    times[node] = time
+            readiness.stale = 0
+        return order
+
+    def _room_from(self, node: int, size: Resources) -> float:
+        nodes = self.nodes
+        gpus, mems, cpus = size
+        gpus, mems, cpus = gpus - nodes.gpu[node], mems - nodes.mem[node], cpus - nodes.cpu[node]
+        if gpus <= 0 and mems <= 0 and cpus <= 0:
+            return _ALREADY
+        for until, gpu, mem, cpu in self._stays[node]:
+            gpus, mems, cpus = gpus - gpu, mems - mem, cpus - cpu
+            if gpus <= 0 and mems <= 0 and cpus <= 0:
+                return until
+        return math.inf
+
+
+def nodes_of(hold: Hold) -> int:
+    return mask_of(piece[0] for piece in hold.allocation)
