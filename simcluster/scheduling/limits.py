@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from simcluster.cluster.spec import Caps, ClusterSpec, Qos
+from simcluster.cluster.fields import Caps
+from simcluster.cluster.slurm.accounting import Qos
+from simcluster.cluster.spec import ClusterSpec
 from simcluster.core.columns import column_named
 from simcluster.core.job import Job
 from simcluster.core.resources import Demand

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from simcluster.cluster.spec import Account, Association, ClusterSpec, Qos, User
+from simcluster.cluster.slurm.accounting import Account, Association, Qos, User
+from simcluster.cluster.spec import ClusterSpec
 from simcluster.core.columns import spelling
 from simcluster.core.errors import counted
 from simcluster.files.table import as_text

@@ -300,7 +300,7 @@ POLICIES = {
     "srtf": BuiltIn(
         ShortestRemainingTime, "time left", "#117733", needs_estimates=True, preempts=True
     ),
-    "multifactor": BuiltIn(_multifactor, "Slurm's priority", "#44AA99"),
+    "multifactor": BuiltIn(_multifactor, "Slurm's priority", "#661100"),
 }
 POLICY_NAMES = (*POLICIES, "column:NAME")
 

@@ -143,7 +143,7 @@ def _pair(
 ) -> tuple[JobTimes, JobTimes]:
     """Two configurations' replays, with the jobs in the first one's order."""
     theirs = replays.times(other, repeat)
-    if replays.traces.facts(own.settings).sha256 != replays.traces.facts(other.settings).sha256:
+    if len({replays.traces.facts(replays.cache.inputs(it)).sha256 for it in (own, other)}) > 1:
         their_ids, own_ids = (pd.Index(replays.trace(it)[0]["job_id"]) for it in (other, own))
         theirs = theirs.at(their_ids.get_indexer(own_ids))
     return replays.times(own, repeat), theirs

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from simcluster.cluster.slurm.accounting import User
 from simcluster.cluster.slurm.config import SlurmConfig
-from simcluster.cluster.spec import User
 from simcluster.core.units import SECOND
 from simcluster.scheduling.membership import TreeNode
 from simcluster.scheduling.slurm.timers import Period

@@ -155,9 +155,9 @@ class Multifactor(Policy):
         ages = seconds_before_replay(self.state.trace, earlier) - known["recorded_wait"]
         columns = (known["num_inst"], known["duration"], ages, text_column(earlier, "gpu_type"))
         rows = zip(members, self._requests_of(earlier), *columns, strict=True)
-        for member, request, nodes, seconds, age, gpu_type in rows:
+        for member, (cpus, mem, gpus), nodes, seconds, age, gpu_type in rows:
             partition = member.partitions[0] or self._membership.default_partition
-            rate = self._rate(member, partition, Tres(*request, nodes or 1), gpu_type)
+            rate = self._rate(member, partition, Tres(cpus, mem, gpus, nodes or 1), gpu_type)
             yield member, rate, seconds, max(age - seconds, 0)
 
     # As the policy of another dispatch, where a job has the best of its partitions' priorities
