@@ -254,6 +254,10 @@ def test_a_fault_in_slurm_conf_names_its_line(tmp_path, more, cause):
         (ASSOC + "lab|a||-1||\n", 2, "not a whole number"),
         (ASSOC + "other|a||1||\n", 2, "ClusterName is lab"),
         (ASSOC, 1, "no row follows"),
+        (ASSOC + "lab|root.||1||\nlab|root|root|1||\n", 3, "no row of its own"),
+        (ASSOC + "lab|\x1b[32ma\x1b[0m||1||\n", 2, "colour codes"),
+        ("Account|Share\na|1\n", 2, "no User column"),
+        ("sacctmgr: error: no connection\n", 1, "the export failed"),
         (ASSOC.replace("|", ";") + "lab;a;;1;;\n", 1, "not as Slurm prints it"),
         ("Our accounts\n" + ASSOC + "lab|a||1||\n", 2, "not as Slurm prints it"),
         ("Account|User|Share|ParentName\na||1|b\nb||1|a\n", 2, "form a loop"),
@@ -310,6 +314,7 @@ def test_a_cut_that_leaves_a_sound_file_gets_a_warning(tmp_path):
     warnings = read(site(tmp_path, CONF[: CONF.index("000 Gres")]))[1]
     assert "slurm.conf, line 3: the file ends with no line break" in warnings
     assert "has no partition" in warnings
+    assert "x.txt is empty" in read(site(tmp_path, x=""))[1]
 
 
 def test_every_key_that_slurm_shows_may_stand_in_slurm_conf(data, tmp_path):

@@ -109,13 +109,15 @@ def read_associations(
     """The `[[accounts]]` and `[[users]]` tables. sshare's rows can say how the accounts nest."""
     found: dict[tuple[str, str, str], Record] = {}
     for row in rows:
+        if not row.find("User"):
+            raise row.fault(f"there is no User column. Export it as: {ASSOC_EXPORT}")
         key = (row.required(str, "Account"), row.text("User"), row.text("Partition"))
         if key in found:
             raise row.fault(f"this association is also on line {found[key].line.number}.")
         found[key] = row
     accounts = {account: row for (account, user, _), row in found.items() if not user}
     for (account, user, _), row in found.items():
-        if account not in accounts and account != "root":
+        if account not in accounts:
             raise row.fault(
                 f"{user} is in the account {account}, which has no row of its own. "
                 f"Export all associations: {ASSOC_EXPORT}"

@@ -41,7 +41,7 @@ _CONF_KEYS = {*SETTING_NAMES, "clustername", "slurmctldhost", "controlmachine", 
 # A table is the first kind of which it has a column from each set.
 _TABLES: dict[Kind, tuple[set[str], ...]] = {
     Kind.SHARES: ({"account"}, {"user"}, {"rawshares"}),
-    Kind.ASSOCIATIONS: ({"account"}, {"user"}, {"share", "shares", "fairshare"}),
+    Kind.ASSOCIATIONS: ({"account"}, {"share", "shares", "fairshare"}),
     Kind.QOS: ({"name"}, {"priority", "usagefactor", "preempt", "grptres", "maxtrespu"}),
     Kind.RESERVATIONS: ({"name"}, {"timestart", "start"}, {"tres", "nodename", "nodes", "flags"}),
     Kind.EVENTS: ({"nodename"}, {"timestart", "start"}),
@@ -70,6 +70,8 @@ def find_files(place: Path, warnings: list[str]) -> SiteFiles | None:
             found.setdefault(kind, []).append(path)
         elif _NAMED_AS_SLURM.fullmatch(path.name.lower()) and not _may_be_node_list(path, place):
             raise _unrecognised(path)
+        elif path != place and not path.stat().st_size:
+            warnings.append(f"{path} is empty. If an export made it, run that again.")
         else:
             _check_not_altered(head)
     if not found and place.is_file():
@@ -111,6 +113,8 @@ def _lines(path: Path, warnings: list[str]) -> list[Line]:
     warnings += content.warnings
     text = content.data.decode(errors="replace")
     lines = _numbered(path, text)
+    if coloured := next((line for line in lines if "\x1b" in line.text), None):
+        raise coloured.fault("it has a terminal's colour codes. Export it straight to a file.")
     if lines and not text.endswith(("\n", "\r", " ", "|")):
         warnings.append(
             f"{lines[-1].place}: the file ends with no line break. Check that it is not cut short."
@@ -132,7 +136,7 @@ def _head(path: Path) -> list[Line]:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     with suppress(InputError):
         if len(head) < _HEAD_BYTES or _NAMED_AS_SLURM.fullmatch(path.name.lower()):
-            return _lines(path, [])
+            return _numbered(path, read_content(path).data.decode(errors="replace"))
         return _numbered(path, decode(str(path), head, []).removeprefix("```"))
     return []
 
@@ -149,6 +153,8 @@ def _output(lines: list[Line]) -> list[Line]:
 def _kind_of(lines: list[Line]) -> Kind | None:
     if not (lines := _output(lines)):
         return None
+    if re.match(r"(?:sacctmgr|scontrol|sinfo): error|slurm_load_\w+ error", lines[0].text):
+        raise lines[0].fault(f'the export failed with "{lines[0].text[:80]}". Run it again.')
     first, text = lines[0].text.strip(), "\n".join(line.text for line in lines)
     if first.startswith("Configuration data as of") or re.search(r"(?m)^SLURM_VERSION +=", text):
         return Kind.CONFIG
@@ -206,9 +212,7 @@ def _unrecognised(path: Path) -> InputError:
 
 def _check_parsable(kind: Kind, header: Line) -> None:
     if kind.startswith(("sacctmgr", "sshare")) and "|" not in header.text:
-        raise header.fault(
-            f"this is {kind} in columns, which cut long values short. Export it again with -P."
-        )
+        raise header.fault(f"this is {kind} without | between its fields. Export it again with -P.")
 
 
 def _only(kind: Kind, paths: list[Path]) -> Path:
