@@ -255,7 +255,7 @@ def test_a_fault_in_slurm_conf_names_its_line(tmp_path, more, cause):
         (ASSOC + "other|a||1||\n", 2, "ClusterName is lab"),
         (ASSOC, 1, "no row follows"),
         (ASSOC + "lab|root.||1||\nlab|root|root|1||\n", 3, "no row of its own"),
-        (ASSOC + "lab|\x1b[32ma\x1b[0m||1||\n", 2, "colour codes"),
+        (ASSOC * 20 + "lab|\x1b[32ma\x1b[0m||1||\n", 21, "colour codes"),
         ("Account|Share\na|1\n", 2, "no User column"),
         ("sacctmgr: error: no connection\n", 1, "the export failed"),
         (ASSOC.replace("|", ";") + "lab;a;;1;;\n", 1, "not as Slurm prints it"),
@@ -321,6 +321,10 @@ def test_every_key_that_slurm_shows_may_stand_in_slurm_conf(data, tmp_path):
     shown = (data / "slurm" / "C1_fairtree_v24" / "scontrol_show_config.txt").read_text()
     keys = [*re.findall(r"(?m)^(\w+) +=", shown), "SchedulerPort", "AccountingStorageLoc"]
     assert read(site(tmp_path, "".join(f"{key}=\n" for key in keys) + CONF))[0].total_gpus == 32
+
+
+def test_a_dump_that_is_partly_not_text_is_not_passed_over(tmp_path):
+    assert "x.txt is not text" in refusal(site(tmp_path, x=ASSOC + "\x01\x02" * 40))
 
 
 def test_other_files_are_left_alone(recorded):

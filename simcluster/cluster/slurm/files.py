@@ -128,7 +128,7 @@ def _numbered(path: Path, text: str) -> list[Line]:
 
 
 def _head(path: Path) -> list[Line]:
-    """Enough to know a file by. Nothing if it is not text."""
+    """Enough to know a file by, even a damaged one, which is then refused and not passed over."""
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
@@ -138,7 +138,7 @@ def _head(path: Path) -> list[Line]:
         if len(head) < _HEAD_BYTES or _NAMED_AS_SLURM.fullmatch(path.name.lower()):
             return _numbered(path, read_content(path).data.decode(errors="replace"))
         return _numbered(path, decode(str(path), head, []).removeprefix("```"))
-    return []
+    return _numbered(path, head.decode(errors="replace"))
 
 
 def _output(lines: list[Line]) -> list[Line]:
