@@ -74,11 +74,19 @@ def test_a_hundred_hundredths_fill_exactly_one_gpu(cluster):
 
 
 def test_nodes_round_a_fraction_above_one_up_per_bundle():
-    jobs = trace((0, 10, 1.5), (0, 10, 3), num_inst=[EMPTY, 2])
+    jobs = trace((0, 10, 1.5), (0, 10, 2.5), num_inst=[EMPTY, 2])
     on_nodes, on_pool = replay(jobs, "1x8"), replay(jobs, "pool:8")
-    assert (on_nodes.segments.gpus.tolist(), on_pool.segments.gpus.tolist()) == ([2, 4], [1.5, 3])
+    assert on_nodes.segments.gpus.tolist() == [2, 4]
+    assert on_pool.segments.gpus.tolist() == [1.5, 2.5]
     assert "2 jobs asked for a fraction above 1" in warned(on_nodes)
     assert not warned(on_pool)
+
+
+@pytest.mark.parametrize("placement", ["pack", "spread", "strict-spread", "slurm"])
+def test_whole_gpus_that_do_not_divide_are_cut_unevenly(placement):
+    run = replay(trace((0, 10, 5), num_inst=2), "2x4", placement=placement)
+    assert attempts(run, "j0", "gpus", "gpu_ids") == [(5, "0-2 0-1")]
+    assert not warned(run)
 
 
 MIXED = {

@@ -54,7 +54,7 @@ class Case:
                 num_inst=0 if pd.isna(row["num_inst"]) else int(row["num_inst"]),
                 placement=row["placement"] or self.rules["placement"],
                 types=row["gpu_type"].split("|") if row["gpu_type"] else [],
-                requested=None if pd.isna(row["requested_time"]) else row["requested_time"],
+                requested=row["requested_time"] if row["requested_time"] > 0 else None,
                 priority=row["priority"],
                 partition=row.get("vc", ""),
                 reservation=row.get("reservation", ""),

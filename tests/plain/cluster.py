@@ -76,9 +76,11 @@ class Nodes:
         total = job.total
         if job.num_inst:
             gpu, mem, cpu = (max(bool(amount), amount // job.num_inst) for amount in total)
-            options = [
-                [Bundle(gpu if gpu <= ONE else ONE * math.ceil(gpu / ONE), mem, cpu)] * job.num_inst
-            ]
+            gpus = [gpu if gpu <= ONE else ONE * math.ceil(gpu / ONE)] * job.num_inst
+            if gpu >= ONE and total.gpu % ONE == 0:  # whole GPUs are dealt out in turn
+                dealt = range(total.gpu // ONE)
+                gpus = [ONE * len(dealt[at :: job.num_inst]) for at in range(job.num_inst)]
+            options = [[Bundle(it, mem, cpu) for it in gpus]]
         else:
             if total.gpu > ONE:
                 total = total._replace(gpu=ONE * math.ceil(total.gpu / ONE))

@@ -69,5 +69,5 @@ class Reservation(Queue):
             if held := self.outside.place(request, [self.bundles[at] for at in missing], avoided):
                 self.places |= zip(missing, held, strict=True)
                 self.refresh()
-                return True
-        return False
+                return held
+        return None

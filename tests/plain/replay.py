@@ -99,7 +99,7 @@ class Replay:
                 changes.pop(0)
                 self.change_cluster()
             while arrivals and arrivals[0].submit == self.now:
-                self.admit(arrivals.pop(0))
+                self.arrive(arrivals.pop(0))
             for job in self.waiting:
                 job.queue.due |= self.deadline(job) == self.now
             self.settle()
@@ -132,6 +132,11 @@ class Replay:
                 if time > self.now or time == since:
                     yield time
 
+    def arrive(self, job):
+        self.admit(job)
+        if not job.outcome:
+            job.queue.due = True
+
     def admit(self, job):
         """Put a job in the queue that suits it now, or find it infeasible."""
         named = next((it for it in self.reservations if it.name == job.reservation), None)
@@ -144,8 +149,15 @@ class Replay:
             return
         usable = {at for at, node in enumerate(self.cluster.nodes) if job.may_use(node)}
         job.queue = named or next(it for it in self.partitions if it.nodes & usable or not usable)
-        job.bundles, job.queue.due = bundles, True
+        job.bundles = bundles
         self.waiting.append(job)
+
+    def readmit(self, job):
+        """A queue hears of a waiting job only if it leaves, joins or is cut afresh."""
+        queue, bundles = job.queue, job.bundles
+        self.admit(job)
+        if job.outcome or job.queue is not queue or job.bundles != bundles:
+            queue.due = job.queue.due = True
 
     def over_a_limit(self, job, bundles, running):
         for per, gpus, jobs in self.limits:
@@ -163,9 +175,12 @@ class Replay:
         return ends + [node.join] * (self.now < node.join) + [math.inf] * (node.leave <= self.now)
 
     def change_cluster(self):
-        for queue in self.queues:
-            queue.due = True
         for at, node in enumerate(self.cluster.nodes):
+            spells = [time for n, *times in self.outages if n == at for time in times]
+            if self.now in (node.join, node.leave, *spells):
+                self.nodes_changed([at])
+                for reservation in self.reservations:
+                    reservation.due |= bool(reservation.on(at))
             node.down = bool(self.out_until(at))
             self.empty.nodes[at].down = node.leave <= self.now
         for at, node in enumerate(self.cluster.nodes):
@@ -179,7 +194,11 @@ class Replay:
             reservation.refresh()
         waiting, self.waiting = self.waiting, []
         for job in waiting:
-            self.admit(job)
+            self.readmit(job)
+
+    def nodes_changed(self, nodes):
+        for queue in self.partitions:
+            queue.due |= bool(queue.nodes.intersection(nodes))
 
     def vacate(self, node, notice):
         for reservation in sorted(self.reservations, key=lambda it: it.start):
@@ -192,6 +211,8 @@ class Replay:
         self.evict_from(reservation, bundles, notice)
         if bundles and len(reservation.places) == len(reservation.bundles):
             reservation.asked = (0, next(self.turns))
+        self.nodes_changed([reservation.places[at][0] for at in bundles])
+        reservation.due |= bool(bundles)
         reservation.lose(bundles)
 
     def evict_from(self, queue, nodes, notice):
@@ -211,9 +232,9 @@ class Replay:
                 if node.leave <= self.now and not self.running_on(it, it.on(at)):
                     self.take_away(it, it.on(at), notice=True)
         for reservation in sorted(current, key=lambda it: it.asked):
-            if reservation.grant():
-                for queue in self.queues:
-                    queue.due = True
+            if held := reservation.grant():
+                self.nodes_changed([at for at, _, _ in held])
+                reservation.due = True
 
     # A job's time
 
@@ -244,6 +265,9 @@ class Replay:
         job.attempts.append((job.start, self.now, job.queue.names(job.held)))
         job.queue.due = True
         self.running.remove(job)
+        shared = [per for per, _, _ in self.limits] + ["user"] * self.keys_follow_other_jobs()
+        for other in self.waiting:
+            other.queue.due |= any(getattr(other, it) == getattr(job, it) for it in shared)
 
     def complete(self, job):
         job.queue.cluster.change(job.held, 1)
@@ -262,7 +286,7 @@ class Replay:
         if job.stalls == self.rules.get("max_restarts", 100):
             job.outcome = "abandoned"
         else:
-            self.admit(job)
+            self.arrive(job)
 
     # Keys and estimates
 
@@ -324,14 +348,12 @@ class Replay:
 
     # A pass
 
-    def queues_pass_together(self):
-        """Whether what happens in one queue can change the order, or the limits, of another."""
+    def keys_follow_other_jobs(self):
         policy, estimator = self.rules["policy"], self.rules.get("estimator")
         estimates = self.rules["dispatch"] == "easy" or policy in ("qssf", "srtf")
         all_ask = all(job.requested is not None for job in self.jobs)
         known = estimator == "oracle" or (estimator == "requested" and all_ask)
-        learns = policy in (*HISTORY, "fair-share") or (estimates and not known)
-        return len(self.queues) == 1 or learns or self.limits
+        return policy in (*HISTORY, "fair-share") or (estimates and not known)
 
     def one_pass(self):
         for job in self.running:
@@ -341,7 +363,7 @@ class Replay:
         keys = {job: self.key(job) for job in self.waiting + self.running}
         victims = []
         for queue in self.queues:
-            if queue.due or self.queues_pass_together():
+            if queue.due or len(self.queues) == 1:
                 queue.due = False
                 self.pass_through(queue, keys, victims)
         for job in victims:
