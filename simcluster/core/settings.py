@@ -166,10 +166,13 @@ class ReplayOptions(Seeded):
     or a folder of Slurm's files."""
 
     policy: Choice = "fifo"
-    """Queue order: column:NAME, your own file.py:name, or a built-in policy."""
+    """Queue order: column:NAME, your own file.py:name, or a built-in policy. On a cluster with
+    Slurm's settings, the default is its own: multifactor, or fifo under priority/basic."""
 
     dispatch: Choice = "greedy"
-    """Who may pass a job that does not fit: greedy (anyone), strict (nobody) or easy (backfill)."""
+    """Who may pass a job that does not fit: greedy (anyone), strict (nobody), easy (backfill) or
+    slurm (Slurm's main scheduler and backfill). On a cluster with Slurm's settings, the default is
+    slurm."""
 
     estimator: Choice | None = None
     """Source of runtime estimates: requested, oracle, mean, moving-average, harmonic, column:NAME,
@@ -179,8 +182,9 @@ class ReplayOptions(Seeded):
     """Sigma of a log-normal factor on each job's estimate."""
 
     placement: Choice = "pack"
-    """pack, strict-pack, spread, strict-spread, or your own file.py:name. A row's own placement
-    comes first."""
+    """pack, strict-pack, spread, strict-spread, slurm (Slurm's choice of nodes), or your own
+    file.py:name. A row's own placement comes first. Under the slurm dispatch, the default is
+    slurm."""
 
     bundles: Literal["node", "gpu"] = "node"
     """Cut a job without num_inst into whole nodes and a remainder, or into single GPUs."""
@@ -197,7 +201,8 @@ class ReplayOptions(Seeded):
     """How many of a user's latest runtimes moving-average uses."""
 
     half_life: Period = 7 * 86400.0
-    """Time in which fair-share forgets half of a user's usage."""
+    """Time in which fair-share forgets half of a user's usage. multifactor takes the cluster's
+    PriorityDecayHalfLife instead."""
 
     history: PathText | None = None
     """An earlier trace, whose runtimes fill the users' history before the replay begins."""

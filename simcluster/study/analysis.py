@@ -79,6 +79,15 @@ def analyse_run(run: Run, name: str, gpus: float) -> Analysis:
     return _gather([found], Grid((configuration,), ()), configuration, options)
 
 
+def _implied_axes(configurations: list[Configuration], axes: tuple[str, ...]) -> list[str]:
+    """The settings that nobody varied, and that differ by the clusters' own defaults."""
+    return [
+        name
+        for name in ("policy", "dispatch")
+        if name not in axes and len({it.text(name) for it in configurations}) > 1
+    ]
+
+
 def _gather(
     found: list[ConfigurationResult],
     grid: Grid,
@@ -88,8 +97,10 @@ def _gather(
     named = [(it.configuration, it.summary["oracle"]) for it in found]
     long = unique_labels(full_label(it, grid.axes, oracle) for it, oracle in named)
     all_preempt = all(preempts(it.settings) for it, _ in named)  # then the context says so
+    implied = _implied_axes([it for it, _ in named], grid.axes)
+    varied = [*grid.axes, *implied]
     short = unique_labels(
-        short_label(it.text, grid.axes, oracle, preempts(it.settings) and not all_preempt)
+        short_label(it.text, varied, oracle, preempts(it.settings) and not all_preempt)
         for it, oracle in named
     )
     tables = {"summary": _summary(found, long, grid.axes)}
@@ -99,9 +110,15 @@ def _gather(
         tables[name] = pd.concat(parts, ignore_index=True)
     warnings = _merged([[*it.summary["warnings"], *it.warnings] for it in found], short)
     warnings += _concentration(found, short) + _study_warnings(found, grid, options)
+    if implied:
+        warnings.append(
+            f"The configurations also differ in {' and '.join(implied)}, since a cluster with "
+            "Slurm's settings has its own defaults. To vary the nodes alone, edit a copy of that "
+            "cluster: simcluster cluster --out writes one."
+        )
     facts = {
         "axes": grid.axes,
-        "context": shared_settings(baseline, grid.axes, all_preempt),
+        "context": shared_settings(baseline, varied, all_preempt),
         "baseline": baseline.name if any(it.baseline is baseline for it in found) else None,
         "metric": options.metric,
         "shake": options.shake,
