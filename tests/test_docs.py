@@ -2,12 +2,14 @@
 
 Each page's sh and python blocks run in order, in a folder with copies of traces/ and experiments/.
 A block whose first line is `# NAME.py`, `# NAME.toml` or `# NAME.csv` is saved under that name.
-Use console blocks for what cannot run here, and text blocks for output.
+Use console blocks for what cannot run here, and text blocks for output. In the tutorial, each
+line of a text block must be one that the commands before it printed.
 """
 
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -33,18 +35,28 @@ def has_examples(page):
     return any(language in ("sh", "python") for language, _ in BLOCK.findall(read(page)))
 
 
+def words_by_line(text):
+    return [words for line in text.splitlines() if (words := line.replace("─", "").split())]
+
+
 def run_line(line):
     """Commands run in this process, which saves importing pandas for each."""
     program, *arguments = shlex.split(line, comments=True)
     if program == "make":  # it would install, and `make test` would run this again
         assert f"\n{arguments[0]}:" in read(ROOT / "Makefile")
+    elif program == "sed":
+        *script, source, redirect, target = arguments
+        assert redirect == ">", line
+        edited = subprocess.check_output([program, *script, source])
+        assert edited != Path(source).read_bytes(), f"this changes nothing: {line}"
+        Path(target).write_bytes(edited)
     elif program not in ("pip", "source"):
         assert program == "simcluster", f"put this in a console block: {line}"
         assert execute(arguments) == 0, line
 
 
 @pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=name)
-def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch, capsys):
     for folder in ("traces", "experiments"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
@@ -60,6 +72,9 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
         elif language == "sh":
             for line in filter(str.strip, code.replace("\\\n", "").splitlines()):
                 run_line(line)
+        elif language == "text" and page.name == "tutorial.md":
+            printed = words_by_line(capsys.readouterr().out)
+            assert [line for line in words_by_line(code) if line not in printed] == []
     plt.close("all")
 
 
