@@ -77,6 +77,8 @@ def _use(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         return
     shared = ", if all partitions share it" if facts["partitions"] else ""
     yield "Cluster", f"--cluster {facts['cluster_hint']} holds the peak and the widest job{shared}"
+    if facts["format"] == "sacct":
+        yield "", "To replay under the site's own rules, give --cluster a folder of Slurm's files"
     largest = sorted(facts["partitions"].items(), key=lambda item: -item[1]["jobs"])
     for at, (name, partition) in enumerate(largest[:_PARTITIONS_SHOWN]):
         needs = partition["cluster_hint"] or "no GPU or CPU"

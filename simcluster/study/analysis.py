@@ -341,19 +341,15 @@ def _study_warnings(
     warnings = []
     if len(grid.configurations) > 1 and not all(it.baseline for it in found):
         warnings.append("The baseline's replay failed, so there are no changes against it.")
-    chance = any(
-        it.configuration.settings.mtbf or it.configuration.settings.estimator_noise for it in found
-    )
+    every = [it.configuration.settings for it in found]
+    # Slurm's timers take their phases from the seed.
+    chance = any(it.mtbf or it.estimator_noise or it.dispatch == "slurm" for it in every)
     if options.repeats and not options.shake and not chance:
         warnings.append(
             "With --shake 0, no failures and no estimator noise, every repeat is the same replay, "
             "so the bands and verdicts say nothing."
         )
-    if (
-        "seed" in grid.axes
-        and not chance
-        and not any(it.configuration.settings.sample for it in found)
-    ):
+    if "seed" in grid.axes and not chance and not any(it.sample for it in every):
         warnings.append(
             "With no failures, estimator noise or sample, the seed does not change an unshaken "
             "replay. To see how far a result moves by chance, use --repeats."

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import simcluster as sc
+from simcluster.cli.main import execute
 
 SITE = str(Path(__file__).parents[2] / "traces" / "slurm")
 
@@ -33,3 +34,14 @@ def test_a_setting_that_is_given_stays_in_the_context():
     results = compare(cluster=[SITE, "10x8"], policy="mean")
     assert results.context == "mean policy"
     assert "differ in dispatch," in differ(results)[0]
+
+
+def test_slurm_s_timers_count_as_chance():
+    results = compare(cluster=SITE, seed=[0, 1], repeats=1, shake=0)
+    assert results.summary["mean_wait"].nunique() == 2
+    assert not [it for it in results.warnings if "seed does not" in it or "same replay" in it]
+
+
+def test_inspect_points_from_sacct_to_the_site_s_files(capsys):
+    assert execute(["inspect", f"{SITE}/sacct.txt"]) == 0
+    assert "a folder of Slurm's files" in " ".join(capsys.readouterr().out.split())
