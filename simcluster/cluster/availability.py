@@ -176,7 +176,7 @@ def availabilities(spec: ClusterSpec) -> list[Availability]:
             gpu=group.gpus * UNIT,
             pattern=pattern,
             level=totals[number] if group.gpus else 0,
-            join=ticks(group.join),
+            join=max(0, ticks(group.join)),
             leave=NEVER if group.leave is None else ticks(group.leave),
             drain=group.drain,
             outages=outage_spans(outages.get((name, False), ())),

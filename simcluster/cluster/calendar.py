@@ -8,12 +8,13 @@ from simcluster.core.errors import InputError, counted
 from simcluster.core.units import ticks
 
 P = TypeVar("P", bound=Period)
+_EARLIER = -1.0  # a join that has passed; 0 would make the node permanent, and so lent out later
 
 
 def on_clock(
     spec: ClusterSpec, elapsed: float, start: datetime | None, warnings: list[str]
 ) -> ClusterSpec:
-    """The cluster with all its times in seconds from the replay's start, and none before it.
+    """The cluster with all its times in seconds from the replay's start.
 
     `elapsed` seconds of the cluster's own times have passed by then, and the date is `start`.
     """
@@ -39,7 +40,10 @@ def on_clock(
     fields: dict[str, Any] = {name: getattr(spec, name) for name in ClusterSpec.model_fields}
     fields["nodes"] = tuple(
         group.model_copy(
-            update={"join": since(group.join), "leave": group.leave and since(group.leave)}
+            update={
+                "join": group.join and (since(group.join) or _EARLIER),
+                "leave": group.leave and since(group.leave),
+            }
         )
         for group in spec.nodes
     )

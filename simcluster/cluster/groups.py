@@ -181,22 +181,25 @@ def nodes_by_feature(spec: ClusterSpec) -> dict[str, int]:
 def nodes_with(constraint: str, features: dict[str, int], lacking: set[str]) -> int:
     """The nodes that meet a constraint such as `a100&(ib|opa)`, which is read from left to right.
 
-    A feature that no node has rules none out, and is added to `lacking`.
+    A feature that no node has is read as if it were not there, and is added to `lacking`.
     """
-    stack = [(ANYWHERE, "&")]  # for each open bracket: the nodes so far, and the next operator
+    # For each open bracket: the nodes so far, if any feature was known, and the next operator.
+    stack: list[tuple[int | None, str]] = [(None, "&")]
     for token in re.findall(r"[&|,()\[\]]|[^&|,()\[\]\s]+", constraint):
         if token in "&|,":
             stack[-1] = stack[-1][0], token
         elif token in "([":
-            stack.append((ANYWHERE, "&"))
+            stack.append((None, "&"))
         elif token not in ")]" or len(stack) > 1:
             name = token.partition("*")[0]
             if token not in ")]" and name not in features:
                 lacking.add(name)
-            nodes = stack.pop()[0] if token in ")]" else features.get(name, ANYWHERE)
+            nodes = stack.pop()[0] if token in ")]" else features.get(name)
             before, operator = stack[-1]
-            stack[-1] = before | nodes if operator == "|" else before & nodes, "&"
-    return stack[0][0]
+            if before is not None and nodes is not None:
+                nodes = before | nodes if operator == "|" else before & nodes
+            stack[-1] = before if nodes is None else nodes, "&"
+    return ANYWHERE if stack[0][0] is None else stack[0][0]
 
 
 def _nodes_by(spec: ClusterSpec, keys: Callable[[NodeGroup], Iterable[K]]) -> dict[K, int]:

@@ -98,6 +98,10 @@ def about_cluster(state: ReplayState, cluster: Cluster, ended: int) -> Iterator[
         if late > 1e-6:
             what = "never" if granted is None else f"{format_duration(late)} late to be"
             yield f'The reservation "{reservation.name}" was {what} granted, for lack of room.'
+    for limit in state.limits.unused() if state.limits else ():
+        named = limit.model_dump(include={"user", "account", "qos", "partition"}, exclude_none=True)
+        whose = " and ".join(f'{key} "{name}"' for key, name in named.items())
+        yield f"The limit on {whose} covers no job of the trace."
     for column in dict.fromkeys(state.limits.columns if state.limits else ()):
         cells = state.trace[column]
         if empty := int((cells.isna() | (cells == "")).sum()):

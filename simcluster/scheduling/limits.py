@@ -9,7 +9,7 @@ import pandas as pd
 
 from simcluster.cluster.fields import Caps
 from simcluster.cluster.slurm.accounting import Qos
-from simcluster.cluster.spec import ClusterSpec
+from simcluster.cluster.spec import ClusterSpec, Limit
 from simcluster.core.columns import column_named
 from simcluster.core.job import Job
 from simcluster.core.resources import Demand
@@ -66,6 +66,15 @@ class Limits:
             or any(it.group_limit or it.user_limit or it.job_limit or it.max_time for it in owners)
             or any(qos.account_limit for qos in spec.qos)
         )
+
+    def unused(self) -> list[Limit]:
+        """The `[[limits]]` that cover no job of the trace."""
+        members = {id(member): member for member in self._members}.values()
+        return [
+            limit
+            for limit in self._limits
+            if not any(_covers(limit, member, member.partitions) for member in members)
+        ]
 
     def would_exceed(self, job: Job, partition: str | None = None) -> bool:
         """Whether starting the job now would break a cap."""
@@ -126,12 +135,7 @@ class Limits:
         values = iter(self._values)
         for number, limit in enumerate(self._limits):
             value = next(values)[row] if limit.per else None
-            if (
-                limit.user in (None, member.user)
-                and limit.qos in (None, member.qos_name)
-                and limit.partition in (None, *names)
-                and limit.account in (None, *_accounts_above(member))
-            ):
+            if _covers(limit, member, names):
                 yield Allowance((number, value), [], _caps(limit, set()))
 
     def _slurm_terms(self, member: Member, name: str) -> _Terms:
@@ -172,8 +176,14 @@ def _caps(caps: Caps, decided: set[int]) -> tuple[tuple[int, float], ...]:
     return found
 
 
-def _accounts_above(member: Member) -> list[str]:
-    return [node.own.name for node in member.association.lineage()][1:]
+def _covers(limit: Limit, member: Member, partitions: tuple[str, ...]) -> bool:
+    _, *accounts = (node.own.name for node in member.association.lineage())
+    return (
+        limit.user in (None, member.user)
+        and limit.qos in (None, member.qos_name)
+        and limit.partition in (None, *partitions)
+        and limit.account in (None, *accounts)
+    )
 
 
 def _count(allowances: list[Allowance], amounts: Amounts, sign: int) -> None:

@@ -50,7 +50,6 @@ class Request:
                 f"the study has {count:,} replays, and the limit is {MAX_REPLAYS:,}. "
                 "Use fewer values or fewer --repeats."
             )
-        self.grid.find(self.options.baseline)
 
     @classmethod
     def of(cls, kind: Kind, source: Source, given: Mapping[str, Any]) -> "Request":

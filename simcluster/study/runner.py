@@ -139,7 +139,9 @@ def _settled(request: Request) -> tuple[Request, InputCache]:
     """The request once its clusters are read, and have had their say on the defaults."""
     cache = InputCache(request.homes)
     configurations = tuple(map(cache.with_defaults, request.grid.configurations))
-    return replace(request, grid=replace(request.grid, configurations=configurations)), cache
+    grid = replace(request.grid, configurations=configurations)
+    grid.find(request.options.baseline)  # a wrong --baseline is refused before any replay
+    return replace(request, grid=grid), cache
 
 
 def _study_manifest(request: Request, replays: Replays, folder: Path) -> Manifest:

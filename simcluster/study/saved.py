@@ -90,11 +90,10 @@ class _Reader:
             manifest = read_manifest(folder)
             if manifest["key"] != key:
                 raise InputError(f"{folder} has changed since it was opened. Load it again.")
-            return read_run(
-                folder, manifest, self._trace(manifest["trace_sha256"], manifest["origin"])
-            )
+            calendar = manifest["origin"], manifest.get("first_submit")
+            return read_run(folder, manifest, self._trace(manifest["trace_sha256"], *calendar))
 
-    def _read_trace(self, sha256: str, origin: str | None) -> pd.DataFrame:
+    def _read_trace(self, sha256: str, origin: str | None, first: float | None) -> pd.DataFrame:
         if sha256 not in self._traces:
             raise InputError(f"the study in {self.root} no longer holds this run's trace.")
         frame = load_trace(
@@ -102,6 +101,8 @@ class _Reader:
         ).frame
         if origin:
             frame.attrs["origin"] = origin
+        if first is not None and first < frame["submit_time"].iloc[0]:
+            frame.attrs["first_submit"] = first
         return frame
 
 

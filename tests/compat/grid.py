@@ -31,10 +31,11 @@ def lay_out(folder):
     """Write the inputs, and give each case's command, to be run in a subfolder."""
     for name in ("traces", "experiments"):
         shutil.copytree(ROOT / name, folder / name)
+    shutil.copytree(ROOT / "tests/faults", folder / "faults")
     shutil.copy(Path(__file__).with_name("plugins.py"), folder)
     _write_models(folder / "models.csv")
     (folder / "random").mkdir()
-    cases = dict(_studies()) | dict(_demo_runs()) | dict(_pipelines())
+    cases = dict(_studies()) | dict(_demo_runs()) | dict(_pipelines()) | dict(_corrected_runs())
     cases |= {f"random-{seed}": _random_run(folder, seed) for seed in range(RANDOM_CASES)}
     if REFERENCE_DATA.is_dir():
         (folder / "real").symlink_to(REFERENCE_DATA / "traces")
@@ -67,6 +68,18 @@ def _demo_runs():
     yield "more-warnings", f"run {SMALL} {idle} --policy mean --column user= --estimator mean"
     yield "node-list", f"run {DEMO} --cluster ../traces/nodes.csv --placement spread"
     yield "pool", f"run {DEMO} --cluster pool:64,type=A100 --max-wait 2h"
+
+
+def _corrected_runs():
+    """One case for each rule that has changed."""
+    yield "zero-limit", "run ../faults/zero-limit-a.csv --cluster 1x8 --dispatch easy"
+    yield "uneven", "run ../faults/uneven-a.txt --cluster 2x4"
+    yield "cut", "run ../faults/cut.csv --cluster ../faults/cut.toml --since 2025-01-02"
+    yield (
+        "other-partition",
+        "run ../faults/other-partition.csv --cluster ../faults/other-partition.toml "
+        "--policy fair-share --preempt",
+    )
 
 
 def _pipelines():
@@ -143,6 +156,10 @@ def _random_run(folder, seed):
         cluster["gpu_types"] = {cluster["nodes"][0]["type"]: {"speed": 0.5}}
     for row in case.rows if chance.random() < 0.2 else ():
         row["num_gpu"] *= chance.random() < 0.8
+    for row in case.rows:  # the release misread these two, which `_corrected_runs` covers
+        row["requested_time"] = row["requested_time"] or 1.0
+        if row["num_gpu"] > row["num_inst"] and not row["num_gpu"] % 1:
+            row["num_gpu"] += -row["num_gpu"] % row["num_inst"]
     pd.DataFrame(case.rows).to_csv(folder / f"random/{seed}.csv", index=False)
     lines = [f"{key} = {toml(value)}\n" for key, value in cluster.items()]
     (folder / f"random/{seed}.toml").write_text("".join(lines))
