@@ -96,9 +96,9 @@ class _Reader:
     def _read_trace(self, sha256: str, origin: str | None, first: float | None) -> pd.DataFrame:
         if sha256 not in self._traces:
             raise InputError(f"the study in {self.root} no longer holds this run's trace.")
-        frame = load_trace(
-            self.root / self._traces[sha256], TraceOptions.of({"format": "canonical"})
-        ).frame
+        # Every row was replayed, whatever an extra column called start_time says.
+        options = TraceOptions.of({"format": "canonical", "column": ["start_time="]})
+        frame = load_trace(self.root / self._traces[sha256], options).frame
         if origin:
             frame.attrs["origin"] = origin
         if first is not None and first < frame["submit_time"].iloc[0]:

@@ -168,6 +168,7 @@ class ColumnMapper:
         self.skipped: dict[str, int] = {}
         self.not_jobs: dict[str, int] = {}
         self.kept: Mask = np.ones(len(table), dtype=bool)
+        self.shows_allocations = False  # and so which of the jobs with no runtime had started
         self._ignored = {name for name, source in overrides.items() if not source}
         for name, source in overrides.items():
             if source:

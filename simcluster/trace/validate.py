@@ -61,6 +61,8 @@ def _take_the_rest(mapper: ColumnMapper, fills: Mapping[str, str | float]) -> No
     elif not mapper.settled("start_time"):
         _heed_start(mapper)
     mapper.follow_start_and_end()
+    if "start_time" in mapper.times and not mapper.shows_allocations:
+        _skip_cancelled_in_queue(mapper)
     for name, value in fills.items():
         mapper.fill(name, value)
     for name in ("submit_time", "num_gpu"):
@@ -100,6 +102,16 @@ def _heed_start(mapper: ColumnMapper) -> None:
         trial.kept, trial.warnings = mapper.kept, mapper.warnings
         trial.put_wait(np.where(never, np.nan, wait))
         mapper.put("recorded_wait", trial.values["recorded_wait"], f"{column} - {submit}")
+    _skip_cancelled_in_queue(mapper)
+
+
+def _skip_cancelled_in_queue(mapper: ColumnMapper) -> None:
+    """A table made from Slurm's log has the moment of such a cancellation as start and as end."""
+    if not {"status", "recorded_wait"} <= mapper.values.keys():
+        return
+    cancelled = matches(mapper.values["status"], "(?i:cancell?ed.*)") & ~mapper.table.faulty()
+    waited = mapper.values["recorded_wait"] > 0
+    mapper.skip(cancelled & waited & (_column(mapper, "duration") == 0), NEVER_STARTED)
 
 
 def _fill_defaults(mapper: ColumnMapper) -> None:

@@ -175,3 +175,12 @@ def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
     with pytest.raises(InputError, match="format version 2"):
         load(tmp_path)
+
+
+def test_a_saved_trace_keeps_every_job_whatever_its_start_time_column_says(tmp_path):
+    trace = three_jobs().assign(duration=[5, 0, 0], start_time=[10**6, None, -1])
+    compare(trace, cluster=["1x8", "2x8"], column=["start_time="], out=tmp_path / "out")
+    saved = load(tmp_path / "out").runs[0].trace
+    assert len(saved) == 3
+    assert "start_time" in saved
+    assert "recorded_wait" not in saved

@@ -78,3 +78,18 @@ def test_fill_gives_empty_cells_and_absent_columns_a_value(read):
 def test_a_wrong_factor_or_fill_is_refused(read, options, message):
     with pytest.raises(InputError, match=message):
         read(TABLE, **options)
+
+
+@pytest.mark.parametrize("last", ["note", "duration"])
+@pytest.mark.parametrize("cancelled", ["CANCELLED by 7", "canceled"])
+def test_a_job_cancelled_after_a_wait_with_no_runtime_never_started(read, cancelled, last):
+    trace = read(
+        f"job_id,submit_time,start_time,end_time,num_gpu,status,{last}\n"
+        f"queued,0,5000,5000,8,{cancelled},0\n"
+        f"ran,10,70,170,2,{cancelled},100\n"
+        "instant,20,80,80,1,FAILED,0\n"
+    )
+    assert (rows(trace, "job_id"), trace.skipped) == (
+        [("ran",), ("instant",)],
+        {"never started": 1},
+    )

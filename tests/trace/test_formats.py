@@ -185,3 +185,9 @@ def test_pai_s_requests_beside_num_inst_are_per_instance(read):
     assert "per instance" in read(text).warnings[0]
     for totals in (read(text, format="canonical"), read(text.replace("T4", "A100"))):
         assert rows(totals, "num_gpu", "num_cpu") == [(0.5, 6)]
+
+
+def test_swf_warns_of_a_cancelled_job_with_a_run_time_and_no_processors(read):
+    trace = read("9 40 0 63 -1 -1 -1 8 1800 -1 5 3 1 -1 1 -1 -1 -1\n")
+    assert rows(trace, "duration", "num_gpu") == [(63, 8)]
+    assert "no allocated processors for 1 job that ended as cancelled" in trace.warnings[0]

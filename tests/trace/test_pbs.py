@@ -27,6 +27,8 @@ def test_each_run_is_a_job_and_a_rerun_follows_the_run_before(read):
         ({"select": "2:ncpus=8:ngpus=4+ncpus=1:ngpus=1"}, (9, 17)),
         ({"nodes": "3:ppn=4:gpus=2:shared"}, (6, 12)),
         ({"nodes": "n01:ppn=4:gpus=1+n02:ppn=2:gpus=1"}, (2, 6)),
+        ({"neednodes": "2:ppn=4:gpus=2"}, (4, 8)),
+        ({"exec_gpus": "a-gpu/0+a-gpu/1+b-gpu/0,2-3"}, (5, 0)),
         ({"exec_vnode": "(a[0]:ngpus=1+a[1]:ngpus=2)+(b:ngpus=1)"}, (4, 0)),
     ],
 )

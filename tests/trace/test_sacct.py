@@ -373,3 +373,14 @@ def test_the_documented_command_s_export_is_read_whole(read):
     job = {**times, **odd, "End": "1705748460", "Account": "lab", "QOS": "low"}
     trace = read(sacct(job, job, fields=fields))
     assert rows(trace, *odd, "Account", "QOS") == [(*odd.values(), "lab", "low")] * 2
+
+
+def test_a_job_that_failed_with_no_allocation_never_started_if_others_show_theirs(read):
+    failed = {"State": "FAILED", "End": JOB["Start"], "Elapsed": "00:00:00", "AllocTRES": ""}
+    assert read(sacct({}, failed)).skipped == {"never started": 1}
+    assert read(sacct({"AllocTRES": ""}, failed)).skipped == {}
+
+
+def test_allocgres_may_name_gpus_by_their_plugin_s_id(read):
+    job = {"AllocTRES": "cpu=8,node=1", "AllocGRES": "7696487:4"}
+    assert rows(read(sacct(job)), "num_gpu") == [(4,)]

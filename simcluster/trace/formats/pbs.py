@@ -85,7 +85,7 @@ def _run(job: str, state: str, pairs: dict[str, str]) -> list[str] | str:
         return "the record has no end, so it may be cut short"
     pairs.setdefault("ctime", pairs.get("qtime", ""))
     asked = {name.removeprefix("Resource_List."): value for name, value in pairs.items()}
-    chunks = asked.get("select") or asked.get("nodes", "")
+    chunks = asked.get("select") or asked.get("nodes") or asked.get("neednodes", "")
     hosts = {host.partition("/")[0] for host in pairs.get("exec_host", "").split("+") if host}
     try:
         gpus = asked.get("ngpus") or _total(chunks, "ngpus", "gpus")
@@ -94,6 +94,11 @@ def _run(job: str, state: str, pairs: dict[str, str]) -> list[str] | str:
     except ValueError:
         return "select, nodes or exec_vnode is not like 2:ncpus=8:ngpus=4"
     gpus = gpus or asked.get("gpus") or asked.get("gpu", "")
+    if not gpus and (devices := pairs.get("exec_gpus")):
+        try:
+            gpus = str(sum(map(_count_devices, devices.split("+"))))
+        except ValueError:
+            return "exec_gpus is not like n1-gpu/0+n2-gpu/0-3"
     nodes = str(len(hosts)) if hosts else asked.get("nodect", "")
     return [job, state, gpus, cpus, nodes, *(pairs.get(name, "") for name in _COPIED)]
 
@@ -109,8 +114,15 @@ def _total(chunks: str, *names: str) -> str:
     return str(sum(amounts)) if amounts else ""
 
 
+def _count_devices(entry: str) -> int:
+    """Of one entry of Torque's exec_gpus, such as `n1-gpu/0` or `n1-gpu/0,2-3`."""
+    ranges = (it.partition("-") for it in entry.partition("/")[2].split(","))
+    return sum(int(last or first) - int(first) + 1 for first, _, last in ranges)
+
+
 def _read(mapper: ColumnMapper) -> None:
     table = mapper.table
+    mapper.shows_allocations = True
     ids, state = table.text(mapper.need("id")), table.text(mapper.need("state"))
     table.fault(np.array(ids == ""), "id", "is required")
     mapper.take("status", "state")

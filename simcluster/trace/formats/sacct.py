@@ -20,6 +20,7 @@ from simcluster.trace.formats.sbatch import SbatchOptions, parse_submit_line
 
 def _read(mapper: ColumnMapper) -> None:
     table = mapper.table
+    mapper.shows_allocations = True
     id_column = mapper.need("JobID", "JobIDRaw")
     ids = table.text(id_column)
     mapper.skip(matches(ids, r"[^.]+\..+"), "job step", jobs=False)

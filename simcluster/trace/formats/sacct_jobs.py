@@ -46,9 +46,11 @@ def _left_the_queue(mapper: ColumnMapper, state: pd.Series) -> Mask:
     else:
         return np.zeros(len(state), dtype=bool)
     nodes = mapper.cells("NodeList")
-    withdrawn = state.isin(["CANCELLED", "DEADLINE", "REVOKED"]) & (nodes == "")
     unallocated = mapper.cells("AllocTRES") == ""
-    return np.array(instant & unallocated & (withdrawn | (nodes == _NO_NODE)))
+    withdrawn = state.isin(["CANCELLED", "DEADLINE", "REVOKED"])
+    if not unallocated.all():  # only then does an empty cell show that a job got nothing
+        withdrawn |= state == "FAILED"
+    return np.array(instant & unallocated & ((withdrawn & (nodes == "")) | (nodes == _NO_NODE)))
 
 
 def _skip_repeats(mapper: ColumnMapper, ids: pd.Series, unstarted: Mask, running: Mask) -> None:

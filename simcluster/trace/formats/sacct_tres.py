@@ -7,6 +7,7 @@ from typing import NamedTuple
 _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d+)?)([KMGTP]?)", re.ASCII)
 _GRES = re.compile(r"(?:gres[/:])?gpu(?::([^:=]+?))??(?:[:=](\d{1,9}))?", re.ASCII)
 _MIG = re.compile(r"\dg\.\d+gb|\bmig\b", re.IGNORECASE)
+_GPU_PLUGIN_ID = 7696487  # which some versions print in AllocGRES in place of "gpu"
 _PER_CPU = 2**31  # some versions print this flag as a part of ReqMem's megabytes
 
 
@@ -64,6 +65,7 @@ def parse_tres(text: str) -> Tres:
 def parse_gres(text: str) -> Tres:
     """The old `gpu`, `gpu:2` or `gpu:a100:2` of ReqGRES and AllocGRES."""
     text = re.sub(r"\([^()]*\)", "", text)  # the devices, as in gpu:2(IDX:0,1)
+    text = re.sub(rf"(^|,){_GPU_PLUGIN_ID}:", r"\1gpu:", text)
     entries = [it.strip().removeprefix("PER_NODE:") for it in text.split(",")]
     found = [
         _GRES.fullmatch(entry) for entry in entries if re.search(r"(?:^|[/:])gpu(?:$|[:=])", entry)

@@ -69,6 +69,11 @@ def _read(mapper: ColumnMapper) -> None:
     mapper.skip(sound & np.isnan(duration), "no run time")
     mapper.skip(sound & ~(processors > 0), "no processors")
     mapper.skip(sound & (status == 5) & (duration == 0) & ~(allocated > 0), NEVER_STARTED)
+    mapper.warn(
+        (status == 5) & ~(allocated > 0),
+        "The log gives a run time but no allocated processors for {jobs} that ended as cancelled, "
+        "perhaps in the queue. The replay runs them on the processors that they requested.",
+    )
 
     mapper.put("duration", duration, "run_time")
     mapper.put("num_gpu", processors, "allocated_processors, else requested_processors")
