@@ -15,6 +15,7 @@ from simcluster.report.selection import (
     labels_without_seed,
     many_without_gpus,
     ranked,
+    ranking_changes,
     worst_hit,
 )
 from simcluster.report.size_finding import size_finding
@@ -94,10 +95,8 @@ def _over_seeds(results: Results, baseline: str, rivals: pd.DataFrame) -> Findin
     """The luckiest seed is no finding, so the alternatives are ranked by their means."""
     metric, groups = results.metric, rivals.groupby("label", sort=False)
     means = groups[["drops_work", "oracle"]].any()
-    means["mean"] = groups[f"{metric}_change"].mean(skipna=False)
-    means = means.sort_values(
-        ["drops_work", "oracle", "mean"], ascending=[True, True, METRICS[metric].sign < 0]
-    )
+    losses = groups[ranking_changes(results)].mean(skipna=False) * -METRICS[metric].sign
+    means = means.join(losses).sort_values([*means, *losses])
     label, own = means.index[0], groups.get_group(means.index[0])
     rows = own.to_dict("records")
     effects = [
@@ -110,7 +109,7 @@ def _over_seeds(results: Results, baseline: str, rivals: pd.DataFrame) -> Findin
     shortfalls = [_shortfall(row) for row in rows]
     barred = [it for it in shortfalls if it.drops] or [it for it in shortfalls if it.other_drops]
     if barred:
-        most = max(barred, key=lambda it: max(map(abs, it)))
+        most = max(barred, key=lambda it: max(abs(it.dropped_jobs), abs(it.dropped_gpu_time)))
         headline += f", but in {len(barred):,} of them it completes up to {most}"
     details = _field(means.reset_index().to_dict("records"))
     details += _no_gain(shortfalls, any(own["drops_work"]))
@@ -131,10 +130,11 @@ def _contest(results: Results, rivals: list[Row], baseline: Row) -> Finding:
     headline = f"Against “{baseline['label']}”, {_outcome(results, best, baseline)}"
     shortfall = _shortfall(best)
     if not (shortfall.drops or shortfall.other_drops):
+        joint = "and" if shortfall.dropped_jobs > 0 else "but"  # the outcome may end on a "but"
         if best.get("dropped_in", 0) > 0 and best.get("verdict") != BETTER:
-            headline += f", but drops work in {counted(int(best['dropped_in']), 'repeat')}"
+            headline += f", {joint} drops work in {counted(int(best['dropped_in']), 'repeat')}"
         elif best.get("verdict") == TOO_CLOSE:
-            headline += ", but that is too close to call"
+            headline += f", {joint} that is too close to call"
     details = _field([best, *(rival for rival in rivals if rival is not best)])
     details += _no_gain([shortfall], best["drops_work"]) + _covers(results, metric, [best])
     if left_out := best[f"{prefix}left_out"]:
@@ -143,9 +143,26 @@ def _contest(results: Results, rivals: list[Row], baseline: Row) -> Finding:
         details += _losers(results, best)
     if not barred_side(shortfall, best.get("verdict")):
         details.append(_sureness(best))
+    details += _best_for_the_others(results, rivals, best, baseline)
     if rivals[0] is not best:
         details.append(f"Knowing the true runtimes, {_outcome(results, rivals[0], baseline)}.")
     return headline, details
+
+
+def _best_for_the_others(
+    results: Results, rivals: list[Row], best: Row, baseline: Row
+) -> list[str]:
+    """The alternative that serves the other kind of job best, unless the headline's does."""
+    _, *others = _both_kinds(results, results.metric, "_change")
+    peers = [it for it in rivals if not it["drops_work"] and it["oracle"] <= best["oracle"]]
+    if not others or not peers:
+        return []
+    (metric,) = others
+    theirs = max([best, *peers], key=lambda it: it[f"{metric}_change"] * METRICS[metric].sign)
+    if theirs is best:
+        return []
+    kind, outcome = coverage(results, metric), _outcome(results, theirs, baseline)
+    return [f"Another alternative is best for the {kind}: {outcome}."]
 
 
 def _shortfall(row: Row) -> Shortfall:
@@ -234,7 +251,7 @@ def _outcome(results: Results, row: Row, baseline: Row) -> str:
         for it in _both_kinds(results, results.metric, "_change")
     ]
     text, shortfall = f"“{row['label']}” {', and '.join(effects)}", _shortfall(row)
-    if not (shortfall.drops or shortfall.other_drops):
+    if not (shortfall.drops or shortfall.other_drops or shortfall.dropped_jobs > 0):
         return text
     if METRICS[results.metric].paired and not is_mixed(results):
         text += " for the jobs that both complete"

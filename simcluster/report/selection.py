@@ -8,7 +8,7 @@ from simcluster.core.errors import InputError, unknown
 from simcluster.engine.run import Run
 from simcluster.study.dropped import drops_work
 from simcluster.study.grid import PREEMPTION, short_label, unique_labels
-from simcluster.study.metrics import METRICS, prefix_of
+from simcluster.study.metrics import METRICS, counterpart, prefix_of
 from simcluster.study.results import ConfigurationSummary, Results
 from simcluster.study.saved import results_of
 
@@ -46,10 +46,17 @@ def chosen_metric(results: Results, metric: str | None) -> str:
     return metric
 
 
+def ranking_changes(results: Results) -> list[str]:
+    """The change that ranks configurations, and the other kind of job's, which breaks ties."""
+    metric = results.metric
+    kinds = [metric, counterpart(metric)] if METRICS[metric].paired else [metric]
+    return [f"{it}_change" for it in kinds if f"{it}_change" in results.summary]
+
+
 def ranked(results: Results) -> pd.DataFrame:
     """The summary's rows, best first: by the change against the baseline, where there is one."""
     metric = results.metric
-    keys = [it for it in (f"{metric}_change", metric) if it in results.summary]
+    keys = [it for it in (*ranking_changes(results), metric) if it in results.summary]
     rows = results.summary.sort_values(keys, ascending=METRICS[metric].sign < 0, kind="stable")
     drops = drops_work(results)  # those that do go last
     return rows.sort_values("name", key=lambda names: names.map(drops), kind="stable")

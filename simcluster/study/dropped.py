@@ -17,15 +17,18 @@ from simcluster.study.results import Results
 from simcluster.study.saved_run import JobTimes
 
 MOST_DROPPED = 0.01  # a side that completes less than the other, by more than this, cannot win
-_COLUMNS = ["dropped_jobs", "dropped_gpu_time", "shed", "drops_work"]
+_COLUMNS = ["dropped_jobs", "dropped_gpu_time", "shed", "more_infeasible", "drops_work"]
 
 
 class Shortfall(NamedTuple):
-    """The shares by which a replay completes less than another; negative if it completes more."""
+    """How much less a replay completes than another; negative if it completes more."""
 
-    dropped_jobs: float = 0.0  # of all the jobs that either completes
+    dropped_jobs: float = 0.0  # a share of all the jobs that either completes
     dropped_gpu_time: float = 0.0  # of those jobs' GPU time
     shed: float = 0.0  # of the jobs that the metric covers, which may be few among the rest
+    # A count, so one is too many: a job that never fits is not lost by chance, and however small
+    # its share, it may be the one that held up the other side's queue.
+    more_infeasible: int = 0
 
     @property
     def drops(self) -> bool:
@@ -68,10 +71,13 @@ def shortfall(own: JobTimes, other: JobTimes, metric: str = "mean_jct") -> Short
     gpu_time = np.fmax(own.gpu_time, other.gpu_time)[either]
     cpu_only = METRICS[metric].cpu_only
     covered = own.cpu_scope & other.cpu_scope if cpu_only else own.scope & other.scope
+    # The summaries also count jobs that only one side was given, or that neither completes.
+    more_infeasible = own.summary["infeasible"] - other.summary["infeasible"]
     return Shortfall(
         float(net.sum() / max(1, either.sum())),
         round(float((net[either] * gpu_time).sum() / (gpu_time.sum() or 1)), 12) + 0.0,
         float(net[covered].sum() / max(1, covered.sum())),
+        int(np.clip(more_infeasible, min(net.sum(), 0), max(net.sum(), 0))),
     )
 
 

@@ -150,7 +150,8 @@ class Results:
     - With a baseline: baseline, paired (measured jobs that completed in both), left_out (in only
       one), METRIC_change, and the shares jobs_slower, jobs_faster and users_slower.
     - drops_work: it completes too little to count as the best. With a baseline, dropped_jobs,
-      dropped_gpu_time and shed are the shares by which it completes less than that.
+      dropped_gpu_time and shed are the shares by which it completes less than that, and
+      more_infeasible counts the jobs that it loses by their being infeasible.
     - With repeats: METRIC_low and METRIC_high; with a baseline too, METRIC_change_low,
       METRIC_change_high, and better and worse out of repeats, with dropped_in and
       baseline_dropped_in for those that a side could not win. From 50 repeats on, verdict.
@@ -180,7 +181,8 @@ class Results:
 
     repeats: pd.DataFrame
     """A row per configuration and repeat, empty without repeats: name, repeat (from 1), each
-    METRIC, and with a baseline each METRIC_change, dropped_jobs, dropped_gpu_time and shed."""
+    METRIC, and with a baseline each METRIC_change, dropped_jobs, dropped_gpu_time, shed and
+    more_infeasible."""
 
     who_pays: pd.DataFrame
     """A row per configuration and group, in display order: name, by (`user`, `size`, `runtime`,

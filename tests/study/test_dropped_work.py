@@ -62,6 +62,33 @@ def test_a_job_with_most_of_the_gpu_time_counts_though_it_is_under_one_percent_o
     assert finding(results)[0].startswith("Against “2x8”, “3x8” cuts")
 
 
+# The wide job is 1 of 160, with 4,800 of 1,206,480 GPU-seconds. It holds up bob's eight jobs.
+ONE_IN_THE_WAY = jobs(
+    ("ann", 0, 10, 8),
+    ("ann", 1, 300, 16),
+    *(("bob", 2 + it, 200, 1) for it in range(8)),
+    *(("cy", 10_000 + 2000 * it, 1000, 8) for it in range(150)),
+)
+
+
+def test_one_infeasible_job_is_too_many_however_small_its_share():
+    clusters = ["2x8", "1x8", "3x8"]
+    results = sc.compare(ONE_IN_THE_WAY, cluster=clusters, dispatch="strict", repeats=2, shake=0.1)
+    row = results.summary.iloc[1]
+
+    assert row.mean_jct_change < 0
+    assert (row.more_infeasible, row.drops_work, row.better) == (1, True, 0)
+    assert "Set aside for dropping work: “1x8”." in finding(results)[1]
+
+
+def test_a_headline_mentions_jobs_that_time_out_however_few():
+    patient = ONE_IN_THE_WAY.assign(max_wait=[None, None, *["1d"] * 158])
+    results = sc.compare(patient, cluster="2x8", dispatch="strict", max_wait=["none", 5])
+
+    assert not results.summary["drops_work"].any()
+    assert finding(results)[0].endswith("but completes 0.6% fewer jobs and 0.4% less GPU time.")
+
+
 def test_dropped_jobs_without_gpus_count():
     mixed = jobs(("ann", 0, 1000, 0), ("bob", 100, 10, 1)).assign(num_cpu=[16, 1])
     results = sc.compare(mixed, cluster=["1x8,cpus=16", "1x8,cpus=8"], repeats=2, shake=1)

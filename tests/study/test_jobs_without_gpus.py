@@ -1,6 +1,7 @@
 """In a trace with both kinds of job, each kind has its own metrics."""
 
 import pytest
+from matplotlib.figure import Figure
 
 import simcluster as sc
 from simcluster.report.finding import finding
@@ -71,3 +72,33 @@ def test_a_cpu_only_metric_is_refused_before_any_replay_where_all_jobs_are_of_on
     with pytest.raises(sc.InputError, match=r"no job here has a GPU\. Use p95_wait"):
         sc.size(MIXED[1:], cluster=CLUSTERS[0], target="cpu_only_p95_wait<=1h")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("seed", [[0], [1, 2]])
+def test_the_other_kind_of_job_breaks_a_tie_between_alternatives(seed):
+    clusters = [*CLUSTERS, "4x8,cpus=8", "3x8,cpus=8"]
+    headline, _ = finding(sc.compare(MIXED, cluster=clusters, metric="mean_wait", seed=seed))
+    assert "“4x8,cpus=8” leaves mean wait unchanged for 1 GPU job, and cuts it by 100" in headline
+
+
+def test_a_finding_names_the_alternative_that_is_best_for_the_other_kind_of_job():
+    # Two GPU jobs that take turns on 8 GPUs, and later four others that take turns on 8 CPUs.
+    trace = jobs(*[("ann", 0, 10, 8)] * 2, *[("bob", 50, 100, 0)] * 4)
+    trace = trace.assign(num_cpu=[1, 1, 8, 8, 8, 8])
+    clusters = ["1x8,cpus=8", "1x16,cpus=8", "1x8,cpus=16"]
+    headline, details = finding(sc.compare(trace, cluster=clusters, metric="mean_wait"))
+    assert "“1x16,cpus=8” cuts mean wait by 100" in headline
+    assert details[-1] == (
+        "Another alternative is best for the jobs without GPUs: “1x8,cpus=16” leaves mean wait "
+        "unchanged for 2 GPU jobs, and cuts it by 67% for 4 jobs without GPUs, "
+        "from 2.5 min to 50 s."
+    )
+
+
+@pytest.mark.parametrize(
+    ("trace", "label"), [(MIXED, "GPU jobs waiting"), (MIXED[1:], "Jobs waiting")]
+)
+def test_the_figure_of_the_queue_says_when_it_counts_only_gpu_jobs(trace, label):
+    ax = Figure().subplots()
+    sc.plot_usage(sc.simulate(trace, cluster=CLUSTERS[0]), ax)
+    assert ax.figure.axes[1].get_ylabel() == label

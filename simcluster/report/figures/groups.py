@@ -72,7 +72,8 @@ def recorded_chart(results: Results, by: str) -> Chart:
     return Chart(
         f"recorded_by_{by}",
         f"Simulated and recorded wait by {by}",
-        "The nearer a configuration lies to the crosses, the more it is like the real cluster.",
+        "The nearer a configuration lies to the crosses, the more it is like the real cluster. "
+        "A row has several crosses where the configurations complete different jobs.",
         note(
             results,
             shown,

@@ -156,7 +156,8 @@ def _draw_usage(timeline: Timeline, table: pd.DataFrame, ax: Axes) -> None:
     right = ax.twinx()
     waiting = right.stairs(table["jobs_waiting"], edges, baseline=None, color=_QUEUE, linewidth=0.8)
     right.set_ylim(0, 1.15 * max(table["jobs_waiting"].max(), 1))
-    right.set_ylabel("Jobs waiting", color=_QUEUE)
+    mixed = "cpu_only" in timeline.run.summary
+    right.set_ylabel("GPU jobs waiting" if mixed else "Jobs waiting", color=_QUEUE)
     right.tick_params(axis="y", colors=_QUEUE)
     right.spines["top"].set_visible(False)
     for side in (ax, right):
@@ -164,6 +165,6 @@ def _draw_usage(timeline: Timeline, table: pd.DataFrame, ax: Axes) -> None:
     keys = {
         "gpus_in_use": ("GPUs in use", used),
         "gpus_working": ("in working order", working),
-        "jobs_waiting": ("jobs waiting", waiting),
+        "jobs_waiting": ("GPU jobs waiting" if mixed else "jobs waiting", waiting),
     }
     legend(ax, (key for column, key in keys.items() if table[column].any()))
