@@ -183,6 +183,7 @@ def test_pai_s_requests_beside_num_inst_are_per_instance(read):
     text += "1,4.0,0,6,0.5,T4,60,u\n"
     assert rows(read(text), "num_gpu", "num_cpu", "num_inst") == [(2, 24, 4)]
     assert "per instance" in read(text).warnings[0]
+    assert rows(read(text + "2,3,0,6,0,,60,u\n"), "num_cpu") == [(24,), (18,)]
     for totals in (read(text, format="canonical"), read(text.replace("T4", "A100"))):
         assert rows(totals, "num_gpu", "num_cpu") == [(0.5, 6)]
 

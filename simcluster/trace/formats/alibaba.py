@@ -136,7 +136,8 @@ def _read_pai(mapper: ColumnMapper) -> None:
     mapper.take("num_inst", "num_inst")
     instances = np.fmax(mapper.values.get("num_inst", np.ones(len(mapper.table))), 1)
     # A table of one's own may have the same columns, with totals, but hardly PAI's GPU types.
-    if not ((instances > 1).any() and mapper.cells("gpu_type").isin(_PAI_TYPES).all()):
+    types = set(mapper.cells("gpu_type").unique()) - {""}
+    if not ((instances > 1).any() and types and types <= set(_PAI_TYPES)):
         return
     requests = [name for name in ("num_gpu", "num_cpu") if not mapper.settled(name)]
     for name in requests:
