@@ -16,7 +16,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import simcluster as sc
-from tests.compat.corrections import CORRECTIONS
+from tests.compat.corrections import CORRECTIONS, NEW_WARNINGS
 from tests.compat.grid import ROOT, lay_out
 
 RELEASE = "ddf3807"
@@ -48,10 +48,19 @@ def differences(old, new):
     for name in sorted(old.keys() | new.keys()):
         if old.get(name) != new.get(name):
             before, after = (_fields(name, side.get(name)) for side in (old, new))
+            warns_more = _drop_new_warnings(after)
             changed = [field for field in before if before[field] != after.get(field, ...)]
-            grew = before and after.keys() > before.keys()
+            grew = before and (warns_more or after.keys() > before.keys())
             found += [f"{name}:{field}" for field in changed or ([] if grew else ["bytes"])]
     return found
+
+
+def _drop_new_warnings(fields):
+    """Take them out of a file's fields, and say whether it had any."""
+    new = [it for it in fields.get("warnings", ()) if any(words in it for words in NEW_WARNINGS)]
+    for warning in new:
+        fields["warnings"].remove(warning)
+    return bool(new)
 
 
 def _fields(name, content):

@@ -1,7 +1,8 @@
 """Results of the release that were wrong, and so may differ now.
 
 An entry names what may differ, as patterns of CASE/FILE:FIELD, and says why. A pattern that
-matches no difference fails the check, so none outlives its reason.
+matches no difference fails the check, so none outlives its reason. A new warning that many cases
+give is named by its words instead, so that their other warnings are still compared.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,29 @@ class Correction(NamedTuple):
     reason: str
 
 
+NEW_WARNINGS = {
+    "reached --max-preemptions": "The cap changed results without a word.",
+    "fair-share counts only GPU time": "On jobs without GPUs it was fifo without a word.",
+}
+
 CORRECTIONS: list[Correction] = [
+    Correction(
+        ("history/*.json:oracle", "history/*.json:warnings"),
+        "A --history that holds the replayed jobs sees the future, and so is an oracle.",
+    ),
+    Correction(("zero-limit/*",), "A requested_time of 0 was taken as an estimate of 0 s."),
+    Correction(("uneven/*",), "5 GPUs on 2 nodes became 6."),
+    Correction(("cut/*",), "--since moved the cluster file's times."),
+    Correction(
+        (
+            "other-partition/*",
+            "site-harmonic-rate-easy/*",
+            "site-harmonic-rate-greedy/*",
+            *(f"random-{seed}/*" for seed in (51, 87, 122, 267, 393, 473)),
+        ),
+        "An event in one queue gave every other a pass. Where keys move with time, jobs that had "
+        "nothing to do with it were then preempted.",
+    ),
     Correction(
         ("openb/printed.json:warnings", "openb/summary.json:warnings"),
         "The pods that end at the trace's last second, and so ran longer, were not mentioned.",
