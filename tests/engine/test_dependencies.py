@@ -81,3 +81,12 @@ def test_the_parts_of_one_job_never_overlap(name, job, dispatch):
 def test_gpus_are_not_stranded_by_a_job_that_waits_for_another():
     run = replay(trace((0, 50, 2), (1, 10, 2), (20, 5, 2), depends_on=["", "j0", ""]), "1x8")
     assert booked(run) == {"capacity": 480, "useful": 130, "idle": 350}
+
+
+def test_a_slurm_that_preempts_replays_a_requeued_job_once():
+    """It was first submitted at midnight, and its last attempt took an hour from 05:02:01."""
+    slurm = {"PreemptType": "preempt/qos", "PreemptMode": "REQUEUE"}
+    run = replay(FAULTS / "requeued.txt", {"nodes": [nodes(1, 8)], "slurm": slurm})
+    assert run.jobs[["job_id", "submit_time", "runtime"]].to_numpy().tolist() == [["1", 0, 3600]]
+    assert run.trace.recorded_wait.tolist() == [5 * 3600 + 121]
+    assert "leaves out 1 recorded attempt" in warned(run)
