@@ -103,6 +103,14 @@ def features() -> Iterator[Ratio]:
         )
 
 
+def slurm() -> Iterator[Ratio]:
+    few, many = generated(100_000, 0.95), generated(1_000_000, 0.95)
+    easy, run = (simulation(few, "256x8", dispatch=it) for it in ("easy", "slurm"))
+    yield Ratio("100,000 jobs at load 0.95, slurm / easy", run, easy, 10)
+    longer = simulation(many, "256x8", dispatch="slurm")
+    yield Ratio("load 0.95, slurm: 1,000,000 jobs / 100,000", longer, run, 15)
+
+
 def steps() -> Iterator[Ratio]:
     chance = np.random.default_rng(1)
     stages = chance.choice([1, 2, 4, 8, 16], 200)
@@ -140,7 +148,7 @@ def openb() -> Iterator[Ratio]:
 
 GROUPS: dict[str, Callable[[], Iterator[Ratio]]] = {
     group.__name__: group
-    for group in (busy, ricc, overload, scale, burst, requests, features, steps, openb)
+    for group in (busy, ricc, overload, scale, burst, requests, features, slurm, steps, openb)
 }
 
 

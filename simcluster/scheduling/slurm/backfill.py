@@ -152,7 +152,7 @@ class Backfill:
             ):
                 trial = retry
                 continue
-            start, horizon = timetable.start(ready, among, now, trial)
+            start, horizon = timetable.start(ready, among, now, trial, retry)
             nodes = 0
             if self._config.version >= (25, 5, 1):
                 nodes = timetable.choose(shares, among, horizon)

@@ -121,7 +121,7 @@ class SlurmScheduler(Scheduler):
                 timers.changed(now)
         if self._unplaced:
             self._start_unplaced(current)
-        return self._decisions(current)
+        return self.end_pass(current)
 
     def begin_pass(self, now: int) -> Pass:
         """Bring the queue up to date."""
@@ -140,6 +140,29 @@ class SlurmScheduler(Scheduler):
                 self._unplaced[job] = None
         self._arrived.clear()
         return Pass(self._state, self.preemption, now)
+
+    def end_pass(self, current: Pass) -> Decisions:
+        """Only now do the policy and the estimator hear of the starts."""
+        for job, (attempt, partition) in current.starts.items():
+            self._eligible.pop(job, None)
+            if job in self.queue:
+                self.queue.remove(job)
+            if self.estimator:
+                attempt.estimate = self.estimator.seconds(job)
+            if self._timetables[job.demand.queue]:
+                self.preemption.started(attempt, partition)
+                if self._forecast:
+                    self._forecast.follow(attempt)
+            if isinstance(self.policy, Multifactor):
+                self.policy.charge(attempt, partition)
+            else:
+                self.policy.on_start(attempt)
+        return Decisions(
+            [attempt for attempt, _ in current.starts.values()],
+            [it.attempt for it in current.victims if it.requeues],
+            self._next_pass(bool(current.starts or self._state.running)),
+            [it.attempt for it in current.victims if not it.requeues],
+        )
 
     def warnings(self) -> list[str]:
         found, settings = policy_warnings(self.policy, self._state), self._state.settings
@@ -177,28 +200,6 @@ class SlurmScheduler(Scheduler):
             if attempt := self._state.try_start(job):
                 del self._unplaced[job]
                 current.starts[job] = attempt, self._state.membership[job.index].partitions[0]
-
-    def _decisions(self, current: Pass) -> Decisions:
-        for job, (attempt, partition) in current.starts.items():
-            self._eligible.pop(job, None)
-            if job in self.queue:
-                self.queue.remove(job)
-            if self.estimator:
-                attempt.estimate = self.estimator.seconds(job)
-            if self._timetables[job.demand.queue]:
-                self.preemption.started(attempt, partition)
-                if self._forecast:
-                    self._forecast.follow(attempt)
-            if isinstance(self.policy, Multifactor):
-                self.policy.charge(attempt, partition)
-            else:
-                self.policy.on_start(attempt)
-        return Decisions(
-            [attempt for attempt, _ in current.starts.values()],
-            [it.attempt for it in current.victims if it.requeues],
-            self._next_pass(bool(current.starts or self._state.running)),
-            [it.attempt for it in current.victims if not it.requeues],
-        )
 
     def _next_pass(self, anything_runs: bool) -> int | None:
         time = self._delayed[0][0] if self._delayed else math.inf

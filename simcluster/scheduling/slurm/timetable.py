@@ -39,6 +39,7 @@ class Timetable:
     def __init__(self, nodes: Nodes, config: SlurmConfig, clock_offset: int) -> None:
         self.nodes = nodes
         self._config, self._offset = config, clock_offset
+        self._step = ticks(config.bf_window_linear)
         self._stays: list[list[tuple[float, int, int, int]]] = [[] for _ in nodes.sizes]
         self._ends: list[tuple[float, int]] = []  # each with its nodes
         self._readiness: dict[Resources, _Readiness] = {}
@@ -80,24 +81,38 @@ class Timetable:
                 return math.inf
         return latest
 
-    def start(self, ready: float, among: int, now: int, trial: float) -> Start:
+    def start(self, ready: float, among: int, now: int, trial: float, retry: float) -> Start:
         """Slurm's coarse answer, which takes running jobs away in ever larger groups."""
         if ready == _ALREADY:
             return Start(max(trial, now + SECOND), _ALREADY)
-        ends, first = self._ends, 0
-        if trial > now and self._config.version >= (24, 11):
-            if ready <= trial:
-                return Start(trial, trial)
-            first = bisect_right(ends, trial, key=_TIME)
+        if self._config.version < (24, 11):
+            horizon = self._end_of_group(ready, among, 0)
+        elif now < trial > ready:
+            return Start(trial, trial - 1)
+        else:
+            first = bisect_left(self._ends, trial, key=_TIME) if trial > now else 0
+            if (horizon := self._end_of_group(ready, among, first)) > retry:
+                horizon = self.last_end(among, retry)
+        return Start(max(horizon, trial, now + SECOND), horizon)
+
+    def _end_of_group(self, ready: float, among: int, first: int) -> float:
+        """A group ends with a job on these nodes, after which the next end anywhere is too late."""
+        ends = self._ends
         while not ends[first][1] & among:
             first += 1
         base = ends[first][0] + _FIRST_GROUP - (ends[first][0] + self._offset) % _FIRST_GROUP
+        reach = bisect_left(ends, ready, first, key=_TIME)
+        while reach > first and not ends[reach - 1][1] & among:
+            reach -= 1
         width: float = _FIRST_GROUP
-        if step := ticks(self._config.bf_window_linear):
-            width += max(0, math.ceil((ready - base - width) / step)) * step
-        while base + width < ready:
+        if self._step:
+            width += max(0, math.ceil((ends[reach][0] - base - width) / self._step)) * self._step
+        while base + width < ends[reach][0]:
             width *= 2
-        return Start(max(self.last_end(among, base + width), trial, now + SECOND), base + width)
+        for place in range(bisect_right(ends, base + width, key=_TIME) - 1, len(ends)):
+            if ends[place][1] & among and ends[place][0] < math.inf:
+                return ends[place][0]
+        return self.last_end(among, base + width)
 
     def last_end(self, among: int, horizon: float) -> float:
         ends = self._ends
