@@ -225,10 +225,7 @@ def as_slurm(nodes: Nodes, demand: Demand) -> Allocation | None:
         eligible = nodes.holding(bundle, demand.allowed & ~used)
         if eligible.bit_count() < count:
             break
-        by_cpus = bundle.cpu and nodes.sizes[eligible.bit_length() - 1].cpu < UNLIMITED
-        free = (nodes.cpu if by_cpus else nodes.gpu).__getitem__
-        same = not by_cpus and bundle.gpu == nodes.widest
-        used |= (chosen := choose_nodes(eligible, count, None if same else free, nodes.by_weight))
+        used |= (chosen := choose_nodes(nodes, bundle, count, eligible, nodes.free))
         draft.note(bundle, count, [nodes.assign(node, bundle) for node in members(chosen)])
     return draft.finish()
 

@@ -38,6 +38,13 @@ class Plan:
                 return self._times[place]
         return math.inf
 
+    def last_return(self, among: int, by: float) -> float:
+        nodes = self._nodes
+        for place in range(bisect_right(self._times, by) - 1, 0, -1):
+            if nodes[place - 1] & among & ~nodes[place]:
+                return self._times[place]
+        return -math.inf
+
     def _split(self, time: float) -> int:
         place = bisect_left(self._times, time)
         if self._times[place : place + 1] != [time]:
@@ -61,11 +68,13 @@ class Backfill:
         )
         self._plans: dict[Timetable, Plan] = {}
         self._room: dict[Shape, int] = {}  # the nodes with room for a bundle now
+        self._too_soon: dict[Shape, dict[int, float]] = {}  # by time limit
 
     def cycle(self, current: Pass, entries: list[Entry]) -> None:
         """The plan serves only to decide who starts now, so it ends with the last who might."""
         self._plans.clear()
         self._room.clear()
+        self._too_soon.clear()
         tested, left_waiting = self._tested(current, entries), Counter[str]()
         for place, entry in enumerate(tested):
             while len(tested) > place and not self._might_start(current, tested[-1]):
@@ -82,6 +91,8 @@ class Backfill:
                 entry, ~plan.reserved(now, now + entry.limit)
             ):
                 self._room.clear()
+                if current.victims:
+                    self._too_soon.clear()
                 continue
             if current.may_reserve(entry):
                 self._reserve(entry, plan, now)
@@ -141,17 +152,21 @@ class Backfill:
     def _reserve(self, entry: Entry, plan: Plan, now: int) -> None:
         shape, limit = entry.shape, entry.limit
         timetable, shares = shape.timetable, shape.shares
-        allowed = shape.demand.allowed & timetable.nodes.open
-        node_count, last = sum(count for _, count in shares), now + self._window
-        trial: float = now
+        allowed, last = shape.demand.allowed & timetable.nodes.open, now + self._window
+        # A plan only fills up, so a job need not try the times that a shorter one found too soon.
+        known = self._too_soon.setdefault(shape, {})
+        soonest = max([now, *(time for other, time in known.items() if other <= limit)])
+        trial = max(now, plan.last_return(allowed, soonest)) if soonest <= last else soonest
+        too_soon = True
         while trial <= last:
             among = allowed & ~plan.reserved(trial, trial + limit)
             retry = plan.next_return(allowed, trial)
-            if among.bit_count() < node_count or (
-                (ready := timetable.ready(shares, among, min(retry, last))) == math.inf
-            ):
+            if (ready := timetable.ready(shares, among, min(retry, last))) == math.inf:
                 trial = retry
+                if too_soon:
+                    known[limit] = trial
                 continue
+            too_soon = False
             start, horizon = timetable.start(ready, among, now, trial, retry)
             nodes = 0
             if self._config.version >= (25, 5, 1):

@@ -1,21 +1,23 @@
 """When the running jobs are expected to end, and so how soon a waiting one could start."""
 
 import math
+import sys
 from bisect import bisect_left, bisect_right, insort
-from itertools import islice
-from operator import itemgetter
+from itertools import accumulate
+from operator import itemgetter, or_
 from typing import NamedTuple
 
 from simcluster.cluster.index import mask_of, members
 from simcluster.cluster.node_choice import choose_nodes
 from simcluster.cluster.nodes import Nodes
 from simcluster.cluster.slurm.config import SlurmConfig
-from simcluster.core.resources import CLOSED, UNLIMITED, Bundles, Hold, Resources
+from simcluster.core.resources import CLOSED, Bundles, Hold, Resources
 from simcluster.core.units import SECOND, ticks
 
 _FIRST_GROUP = 30 * SECOND
 _REMEMBERED_SIZES = 128
 _ALREADY = -math.inf
+_LATEST = sys.float_info.max
 _TIME = itemgetter(0)
 
 
@@ -25,12 +27,26 @@ class Start(NamedTuple):
 
 
 class _Readiness:
-    """From when each node has room for one size of share. Nodes that never will come last."""
+    """From when each node has room for one size of share, soonest first."""
 
     def __init__(self, count: int) -> None:
         self.times = [math.inf] * count
-        self.order = [(math.inf, 1 << node) for node in range(count)]
+        self.so_far = [0]  # the nodes of the first so many times
         self.stale = (1 << count) - 1
+        self._nodes = [1 << node for node in range(count)]
+        self._time_of = [math.inf] * count
+
+    def update(self, times: dict[int, float]) -> None:
+        first = len(self.so_far) - 1
+        for node, time in times.items():
+            if time != (before := self._time_of[node]):
+                old = self._nodes.index(1 << node, bisect_left(self.times, before))
+                del self.times[old], self._nodes[old]
+                self.times.insert(new := bisect_right(self.times, time), time)
+                self._nodes.insert(new, 1 << node)
+                self._time_of[node], first = time, min(first, old, new)
+        self.so_far[first:] = accumulate(self._nodes[first:], or_, initial=self.so_far[first])
+        self.stale = 0
 
 
 class Timetable:
@@ -66,19 +82,27 @@ class Timetable:
             del self._ends[bisect_left(self._ends, (until, mask))]
             self._changed |= mask
 
-    def ready(self, shares: Bundles, among: int, by: float = math.inf) -> float:
+    def with_room(self, size: Resources, by: float) -> int:
+        """The nodes that have room for a share by then."""
+        readiness = self._readiness_for(size)
+        return readiness.so_far[bisect_right(readiness.times, by)]
+
+    def ready(self, shares: Bundles, among: int, by: float = _LATEST) -> float:
         """When enough of these nodes have room. Infinite if that is never, or not `by` then."""
         latest, needed = _ALREADY, 0
         for size, count in shares:
-            short = needed = needed + count
-            for time, node in self._order(size):
-                if time > by:
-                    return math.inf
-                if node & among and not (short := short - 1):
-                    latest = max(latest, time)
-                    break
-            else:
+            needed += count
+            readiness = self._readiness_for(size)
+            so_far, low, high = readiness.so_far, needed, bisect_right(readiness.times, by)
+            if (so_far[high] & among).bit_count() < needed:
                 return math.inf
+            while low < high:
+                middle = (low + high) // 2
+                if (so_far[middle] & among).bit_count() < needed:
+                    low = middle + 1
+                else:
+                    high = middle
+            latest = max(latest, readiness.times[low - 1])
         return latest
 
     def start(self, ready: float, among: int, now: int, trial: float, retry: float) -> Start:
@@ -123,27 +147,22 @@ class Timetable:
 
     def choose(self, shares: Bundles, among: int, horizon: float) -> int:
         """The nodes that Slurm would choose once the jobs that end by `horizon` are gone."""
-        nodes, chosen = self.nodes, 0
-        by_cpus = shares[0][0].cpu and nodes.sizes[among.bit_length() - 1].cpu < UNLIMITED
-        free_now, field = (nodes.cpu, 3) if by_cpus else (nodes.gpu, 1)
 
-        def free(node: int) -> int:
-            amount = free_now[node]
-            for stay in self._stays[node]:
-                if stay[0] > horizon:
+        def free(node: int) -> Resources:
+            gpus, mems, cpus = self.nodes.free(node)
+            for until, gpu, mem, cpu in self._stays[node]:
+                if until > horizon:
                     break
-                amount += stay[field]  # type: ignore[assignment]  # only the time is a float
-            return amount
+                gpus, mems, cpus = gpus + gpu, mems + mem, cpus + cpu
+            return Resources(gpus, mems, cpus)
 
+        chosen = 0
         for size, count in shares:
-            order = self._order(size)
-            ready = islice(order, bisect_right(order, horizon, key=_TIME))
-            eligible = sum(map(itemgetter(1), ready)) & among & ~chosen
-            same = not by_cpus and size.gpu == nodes.widest
-            chosen |= choose_nodes(eligible, count, None if same else free, nodes.by_weight)
+            eligible = self.with_room(size, horizon) & among & ~chosen
+            chosen |= choose_nodes(self.nodes, size, count, eligible, free)
         return chosen
 
-    def _order(self, size: Resources) -> list[tuple[float, int]]:
+    def _readiness_for(self, size: Resources) -> _Readiness:
         if self._changed:
             for each in self._readiness.values():
                 each.stale |= self._changed
@@ -152,15 +171,9 @@ class Timetable:
             if len(self._readiness) == _REMEMBERED_SIZES:
                 del self._readiness[next(iter(self._readiness))]
             readiness = self._readiness[size] = _Readiness(len(self._stays))
-        order, times = readiness.order, readiness.times
         if readiness.stale:
-            for node in members(readiness.stale):
-                if (time := self._room_from(node, size)) != times[node]:
-                    del order[bisect_left(order, (times[node], 1 << node))]
-                    insort(order, (time, 1 << node))
-                    times[node] = time
-            readiness.stale = 0
-        return order
+            readiness.update({it: self._room_from(it, size) for it in members(readiness.stale)})
+        return readiness
 
     def _room_from(self, node: int, size: Resources) -> float:
         nodes = self.nodes
