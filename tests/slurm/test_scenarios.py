@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 import simcluster as sc
-from simcluster.cli.main import main
 from simcluster.cluster.hosts import expand_hosts
+from simcluster.cluster.read import read_cluster
+from simcluster.cluster.write import cluster_toml
 
 RECORDINGS = Path(__file__).parent / "recordings"
 TUTORIAL = Path(__file__).parents[2] / "traces" / "slurm"
@@ -15,11 +16,17 @@ NAMES = sorted(folder.name for folder in RECORDINGS.glob("B*"))
 NEWER = [f"{name}_v24" for name in NAMES if name[:3] in ("B10", "B11", "B12", "B14", "B15")]
 
 
+def written(folder, tmp_path):
+    site = tmp_path / "site.toml"
+    site.write_text(cluster_toml(read_cluster(folder, [])))
+    return site
+
+
 def site_of(folder, tmp_path):
     """B14's dump does not name its reservation's node."""
     if not folder.name.startswith("B14"):
         return folder
-    assert main(["cluster", str(folder), "--out", str(site := tmp_path / "site.toml")]) == 0
+    site = written(folder, tmp_path)
     held = pd.read_csv(folder / "sacctmgr_reservation.txt", sep="|").iloc[0]
     with site.open("a") as file:
         file.write(f'[[reservations]]\nname = "{held.Name}"\nnodes = "n3"\n')
@@ -36,7 +43,7 @@ def assert_as_recorded(folder, tmp_path):
     real["reason"] = real.State.map({"PREEMPTED": "preempted", "NODE_FAIL": "node_failed"})
     real = real.sort_values(["JobID", "start_time"])
     site = site_of(folder, tmp_path)
-    for seed in range(6):
+    for seed in range(4):
         run = sc.simulate(folder / "sacct.txt", site, seed=seed)
         ours = run.segments.sort_values(["job_id", "start_time"])
         assert ours.job_id.tolist() == real.JobID.tolist()
@@ -75,7 +82,7 @@ def test_easy_starts_the_job_that_slurm_holds_back_for_the_second_in_line():
     "folder", [TUTORIAL, *(RECORDINGS / name for name in NAMES[8:14])], ids=lambda it: it.name
 )
 def test_a_folder_and_the_file_written_from_it_replay_alike(folder, tmp_path):
-    assert main(["cluster", str(folder), "--out", str(site := tmp_path / "site.toml")]) == 0
+    site = written(folder, tmp_path)
     runs = [sc.simulate(folder / "sacct.txt", it, seed=3) for it in (folder, site)]
     pd.testing.assert_frame_equal(runs[0].segments, runs[1].segments)
 

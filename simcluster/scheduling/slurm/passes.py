@@ -6,7 +6,7 @@ from itertools import islice
 
 from simcluster.core.job import Attempt, Job
 from simcluster.core.resources import ANYWHERE
-from simcluster.core.units import ticks
+from simcluster.core.units import SECOND
 from simcluster.scheduling.slurm.preemption import Candidate, PreemptionRules, make_room
 from simcluster.scheduling.slurm.queue import Entry
 from simcluster.scheduling.slurm.timetable import Timetable
@@ -32,7 +32,7 @@ class Pass:
 
     def may_reserve(self, entry: Entry) -> bool:
         config = self.state.spec.slurm_config
-        return self.now - entry.eligible >= ticks(config.bf_min_age_reserve) and (
+        return self.now - entry.eligible >= config.bf_min_age_reserve * SECOND and (
             entry.priority is None or entry.priority >= config.bf_min_prio_reserve
         )
 

@@ -49,7 +49,7 @@ class SlurmScheduler(Scheduler):
         self._timetables = [by_capacity[queue.capacity] for queue in state.queues]
         self.preemption = PreemptionRules(state)
         self.queue = SlurmQueue(state, policy, limits_from, self._timetables, self.preemption)
-        self.backfill = Backfill(state, offset)
+        self.backfill = Backfill(state)
         periods = Periods.drawn(self._config, settings.seed)
         self._timers, self._calculations = Timers(periods, self._config.backfill), periods.priority
         self._next_calculation = 0

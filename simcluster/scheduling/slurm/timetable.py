@@ -54,7 +54,7 @@ class Timetable:
 
     def __init__(self, nodes: Nodes, config: SlurmConfig, clock_offset: int) -> None:
         self.nodes = nodes
-        self._config, self._offset = config, clock_offset
+        self._config, self.clock_offset = config, clock_offset
         self._step = ticks(config.bf_window_linear)
         self._stays: list[list[tuple[float, int, int, int]]] = [[] for _ in nodes.sizes]
         self._ends: list[tuple[float, int]] = []  # each with its nodes
@@ -124,7 +124,7 @@ class Timetable:
         ends = self._ends
         while not ends[first][1] & among:
             first += 1
-        base = ends[first][0] + _FIRST_GROUP - (ends[first][0] + self._offset) % _FIRST_GROUP
+        base = ends[first][0] + _FIRST_GROUP - (ends[first][0] + self.clock_offset) % _FIRST_GROUP
         reach = bisect_left(ends, ready, first, key=_TIME)
         while reach > first and not ends[reach - 1][1] & among:
             reach -= 1
