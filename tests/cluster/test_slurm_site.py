@@ -190,7 +190,7 @@ def test_events_become_outages(tmp_path):
     ]
     cluster, warnings = read(site(tmp_path, x=EVENTS + "".join(f"lab|{row}\n" for row in rows)))
     assert [(it.node, it.start, it.end, it.drain) for it in cluster.outages] == [
-        ("n[1-2]", datetime(2025, 3, 1), datetime(2025, 3, 2), True),
+        ("n[1-2]", datetime(2025, 2, 28, 23, 59), datetime(2025, 3, 2), True),
         ("n3", datetime(2025, 3, 1), datetime(2025, 3, 1, 0, 0, 1), False),
         ("n4", datetime(2025, 3, 1, tzinfo=UTC), datetime(2100, 12, 31, tzinfo=UTC), False),
     ]

@@ -27,7 +27,7 @@ LINES = {
     "end": r"_job_complete: JobId=(\d+) WEXITSTATUS()",
     "main": r"sched: Allocate JobId=(\d+) NodeList=(\S+)",
     "backfill": r"Started JobId=(\d+) in \S+ on (\S+)",
-    "calculation": r"_read_last_decay_ran()()",
+    "calculation": r"(?:_read_last_decay_ran|Weighted Age priority)()()",
 }
 
 
@@ -49,8 +49,9 @@ def read_log(folder):
     # A line is written a moment after the second that Slurm plans with, which sacct has.
     jobs = pd.read_csv(folder / "sacct.txt", sep="|", dtype=str).set_index("JobID")
     for at, event in enumerate(log):
-        if event.hosts:
-            log[at] = event._replace(time=datetime.fromisoformat(jobs.Start[event.job]))
+        if event.hosts or event.kind == "end":
+            time = jobs["Start" if event.hosts else "End"][event.job]
+            log[at] = event._replace(time=datetime.fromisoformat(time))
     # A submission is logged with its reply, which can come after the job has started.
     submitted = {event.job: at for at, event in enumerate(log) if event.kind == "submit"}
     for at, event in enumerate(log):
@@ -75,7 +76,7 @@ class Follower:
 
         periods = Periods.drawn(inputs.cluster.slurm_config, 0)
         for event in self.log:
-            if event.kind == "calculation":
+            if event.kind == "calculation":  # the last one counts
                 real = periods.priority._replace(phase=self.tick(event.time))
                 periods = periods._replace(priority=real)
         with mock.patch.object(Periods, "drawn", return_value=periods):

@@ -13,6 +13,8 @@ from simcluster.cluster.slurm.omissions import Omissions, some
 from simcluster.cluster.slurm.records import Record
 
 _FAR_YEAR = 2100
+# A drain is recorded only once the node's last job has ended, so it was closed before that.
+_DRAIN_LEAD = timedelta(minutes=1)
 _DRAINED = re.compile(r"DRAIN|DRNG|FAIL|INVAL|MAINT|BOOT")
 _NO_OUTAGE = re.compile(r"UNK|IDLE|POW|CLOUD")  # it registers, or sleeps until it is needed
 RESERVATION_EXPORT = (
@@ -36,7 +38,8 @@ def read_events(rows: list[Record], nodes: Mapping[str, Node], warnings: list[st
         down = "DOWN" in re.findall(r"\w+", state)
         if down or _DRAINED.search(state):
             gone += [name for name in hosts if name not in nodes]
-            period = (start, max(end, start + timedelta(seconds=1)), not down)
+            end = max(end, start + timedelta(seconds=1))
+            period = (start if down else start - _DRAIN_LEAD, end, not down)
             together.setdefault(period, []).extend(name for name in hosts if name in nodes)
         elif not _NO_OUTAGE.search(state):
             odd.append(state)

@@ -27,6 +27,17 @@ class Tres(NamedTuple):
     node: float
 
 
+class Points(NamedTuple):
+    """The parts of a job's priority in one partition that do not change as it waits."""
+
+    association: float = 0
+    size: float = 0
+    partition: float = 0
+    qos: float = 0
+    tres: float = 0
+    nice: float = 0
+
+
 class Multifactor(Policy):
     """A priority is set at submission and at each calculation, and stands still in between."""
 
@@ -70,33 +81,27 @@ class Multifactor(Policy):
 
     # The priority
 
-    def lasting_points(self, row: int, partition: str, nodes: int) -> float:
-        """The part of a job's priority in a partition that does not change as it waits."""
+    def lasting_points(self, row: int, partition: str, nodes: int) -> Points:
         config, member = self._config, self._members[row]
         request = Tres(*self._requests[row], nodes)
         own = self._membership.partitions.get(partition)
-        points = (
-            config.weight_assoc * self._normal("ASSOC", member.association.inherited("priority"))
-            + config.weight_job_size * self._size(request, row, partition)
-            + config.weight_partition * self._normal("PART", own.priority_job_factor if own else 1)
-            + config.weight_qos * self._normal("QOS", member.qos.priority if member.qos else 0)
+        return Points(
+            config.weight_assoc * self._normal("ASSOC", member.association.inherited("priority")),
+            config.weight_job_size * self._size(request, row, partition),
+            config.weight_partition * self._normal("PART", own.priority_job_factor if own else 1),
+            config.weight_qos * self._normal("QOS", member.qos.priority if member.qos else 0),
+            self._tres_points(request, partition),
+            self._nice[row],
         )
-        raw, total = (
-            "NO_NORMAL_TRES" in config.priority_flags,
-            self._totals.get(partition, self._all),
-        )
-        for name, weight in config.weight_tres.items():
-            if available := getattr(total, name):
-                whole = (1 / 1024 if name == "mem" else 1) if raw else available  # Slurm counts MB
-                points += weight * getattr(request, name) / whole
-        return points - self._nice[row]
 
-    def priority(self, row: int, lasting_points: float, eligible: int) -> int:
+    def priority(self, row: int, points: Points, eligible: int) -> int:
         """As of the last calculation. Call `refresh` first."""
-        since = self._submitted[row] if self._submitted else eligible
-        age = min(max(self.usage.calculated - since, 0), self._max_age) / self._max_age
-        points = self._config.weight_age * age + lasting_points
-        return max(1, int(points + self._share_points[self._members[row].association.number]))
+        waited = self.usage.calculated - (self._submitted[row] if self._submitted else eligible)
+        age = self._config.weight_age * min(max(waited / self._max_age, 0), 1)
+        share = self._share_points[self._members[row].association.number]
+        association, size, partition, qos, tres, nice = points
+        # In Slurm's order, since a sum a hair under a whole number is cut to the one below.
+        return max(1, int(age + association + share + size + partition + qos + tres - nice))
 
     def refresh(self) -> None:
         self.usage.advance(self.state.clock.now)
@@ -109,6 +114,17 @@ class Multifactor(Policy):
         if {"NO_NORMAL_ALL", f"NO_NORMAL_{kind}"} & self._config.priority_flags:
             return value or 0
         return value / self._largest[kind] if value else 0
+
+    def _tres_points(self, request: Tres, partition: str) -> float:
+        total = self._totals.get(partition, self._all)
+        if {"NO_NORMAL_ALL", "NO_NORMAL_TRES"} & self._config.priority_flags:
+            total = Tres(cpu=1, mem=1 / 1024, gpu=1, node=1)  # Slurm counts memory in MB
+        weights = self._config.weight_tres
+        return sum(
+            weights.get(name, 0) * (amount / whole)
+            for name, amount, whole in zip(Tres._fields, request, total, strict=True)
+            if whole
+        )
 
     def _size(self, request: Tres, row: int, partition: str) -> float:
         cpus, nodes = self._all.cpu or 1, self._all.node
@@ -165,8 +181,8 @@ class Multifactor(Policy):
     def key(self, job: Job) -> int:
         self.refresh()
         row, nodes = job.index, job.demand.node_count
-        best = max(self.lasting_points(row, it, nodes) for it in self._members[row].partitions)
-        return -self.priority(row, best, job.submit)
+        each = (self.lasting_points(row, it, nodes) for it in self._members[row].partitions)
+        return -max(self.priority(row, points, job.submit) for points in each)
 
     def group(self, job: Job) -> Hashable:
         return job.index

@@ -14,12 +14,13 @@ from simcluster.core.resources import ANYWHERE, Bundles, Demand, Resources, tota
 from simcluster.scheduling.estimators import Estimator
 from simcluster.scheduling.policies import Fifo, Policy
 from simcluster.scheduling.slurm.jobs import UNLIMITED_TIME, TimeLimits, submit_times
-from simcluster.scheduling.slurm.multifactor import Multifactor
+from simcluster.scheduling.slurm.multifactor import Multifactor, Points
 from simcluster.scheduling.slurm.preemption import PreemptionRules
 from simcluster.scheduling.slurm.timetable import Timetable
 from simcluster.scheduling.state import ReplayState
 
 _ORDER = attrgetter("order")
+_NO_POINTS = Points()
 _REMEMBERED_SHAPES = 4096
 
 
@@ -40,7 +41,7 @@ class Entry:
     shape: Shape
     eligible: int
     standing: tuple[int, bool, int]  # what counts before any priority
-    points: float = 0  # under multifactor, the lasting part of the priority
+    points: Points = _NO_POINTS
     priority: int | None = None
     limit: int = 0
     order: tuple[Any, ...] = ()
