@@ -32,6 +32,8 @@ def choose_nodes(
 
 def _among_runs(nodes: int, count: int, tasks: Tasks) -> int:
     """The run with the fewest free CPUs that is long enough; else the one with most, and again."""
+    if count == 1 and not nodes & nodes >> 1:  # no two are neighbours, as on a busy cluster
+        return 1 << min(members(nodes), key=tasks) if tasks else nodes & -nodes
     runs = list(_runs(nodes))
     room = (lambda run: sum(map(tasks, members(run)))) if tasks else int.bit_count
     chosen = 0
