@@ -298,6 +298,10 @@ class Timeouts:
             self.max_waits = np.rint(seconds * SECOND).tolist()
         # Failures and repeating patterns never run out, so such a run needs an end of its own.
         self.stall = ticks(max(_REPAIRS * settings.repair * bool(settings.mtbf), spec.period or 0))
+        if self.stall and settings.dispatch == "slurm":  # whose own delays are no stall
+            config = spec.slurm_config
+            timers = (config.sched_interval, config.bf_interval, config.batch_sched_delay)
+            self.stall += ticks(config.requeue_delay + max(timers))
         self._last_dated = last_dated(spec)
         self._expiring: list[Job] = []
         self._watched = -1  # the number of starts when the wait for another began

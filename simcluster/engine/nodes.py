@@ -118,7 +118,7 @@ class Node:
     def emptied(self, now: int) -> None:
         """Its last job has ended since it began to drain."""
         if Cause.DRAINING in self.closed:
-            self.left = now
+            self.left = min(self.left, now)  # maintenance may drain it again
             self.apply(Cause.LEFT, NEVER)
         else:
             self.apply(Cause.EMPTIED, self.closed[Cause.MAINTENANCE].until)
