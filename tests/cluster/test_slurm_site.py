@@ -336,3 +336,22 @@ def test_other_files_are_left_alone(recorded):
     }
     (recorded / "picture").write_bytes(bytes(range(256)))
     assert read(site(recorded, None, **others)) == read(RECORDED)
+
+
+@pytest.mark.parametrize(
+    ("name", "damaged", "cause"),
+    [
+        ("MaxTRESPU", "MaTRESPU", "if it is MaxTRESPU"),
+        ("Priority", "Prior1ty", "if it is Priority"),
+        ("GrpTRES", "MaxTRESPU", 'two columns are named "MaxTRESPU"'),
+    ],
+)
+def test_a_damaged_column_name_is_refused(tmp_path, name, damaged, cause):
+    message = refusal(site(tmp_path, a=QOS.replace(name, damaged) + "normal|5||||1||cpu=4||\n"))
+    assert "a.txt, line 1" in message
+    assert cause in message
+
+
+def test_an_unknown_column_gets_a_warning(tmp_path):
+    _, warnings = read(site(tmp_path, a="Name|Priority|Zzz|MaxJobsAccruePU|\nnormal|5|1||\n"))
+    assert warnings.endswith('line 1: "Zzz" is no known column of sacctmgr, so it is not used.')

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from simcluster.cluster.slurm.conf import Conf, included_by, read_conf
 from simcluster.cluster.slurm.config import SETTING_NAMES
+from simcluster.cluster.slurm.headers import check_header
 from simcluster.cluster.slurm.records import Line, Record, columns_of, table_records
 from simcluster.core.errors import InputError
 from simcluster.files.source import decode, read_content
@@ -93,6 +94,8 @@ def find_files(place: Path, warnings: list[str]) -> SiteFiles | None:
         else:
             site.dumps[kind] = _output(_lines(path, warnings))
             _check_parsable(kind, site.dumps[kind][0])
+            if kind.startswith("sacctmgr"):
+                check_header(site.dumps[kind][0], warnings)
     return site
 
 
