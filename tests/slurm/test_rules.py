@@ -147,3 +147,60 @@ def test_a_stuck_job_keeps_no_timer_alive():
 def test_a_pool_is_refused():
     with pytest.raises(sc.InputError, match="pool has no nodes"):
         replay(PADDED, "pool:16", dispatch="slurm")
+
+
+def test_only_a_waiting_preemptor_changes_the_order_of_qos():
+    cluster = multifactor(PriorityWeightQOS=100, PreemptType="preempt/qos", PreemptMode="REQUEUE")
+    cluster["qos"] = [
+        {"name": "normal", "priority": 10},
+        {"name": "long", "priority": 5},
+        {"name": "urgent", "priority": 1, "preempt": ["normal"]},
+    ]
+    rows = [(0, 1000, 8), *[(10, 100, 8)] * 3]
+    jobs = trace(*rows, qos=["long", "long", "normal", "urgent"])
+    assert starts(jobs[:3], cluster) == about(0, 1100, 1000)
+    assert starts(jobs, cluster) == about(0, 1200, 1100, 1000)
+
+
+def test_an_estimate_is_the_time_to_which_size_is_relative():
+    cluster = multifactor(PriorityWeightJobSize=10000, PriorityFlags="SMALL_RELATIVE_TO_TIME")
+    jobs = trace((0, 1000, 8), (10, 600, 8), (10, 120, 8), requested_time=[1000, 600, 6000])
+    assert starts(jobs, cluster) == about(0, 1000, 1600)
+    assert starts(jobs, cluster, estimator="oracle") == about(0, 1120, 1000)
+
+
+@pytest.mark.parametrize("dispatch", ["slurm", "greedy"])
+def test_a_job_is_billed_by_the_partition_that_ran_it(dispatch):
+    cluster = multifactor(PriorityWeightFairShare=1000) | {
+        "nodes": [nodes(1, 8, vc=["cheap"]), nodes(1, 8, vc=["dear"])],
+        "partitions": [{"name": "cheap"}, {"name": "dear", "billing": {"gpus": 10}}],
+    }
+    rows = [(0, 2000, 8), (10, 1000, 8), (20, 100, 8), (30, 100, 8)]
+    jobs = trace(*rows, user=list("abba"), vc=["cheap", "cheap,dear", "cheap", "cheap"])
+    # a has used 2000 x 8, and b 1000 x 80.
+    assert starts(jobs, cluster, dispatch=dispatch) == about(0, 10, 2100, 2000)
+
+
+def test_a_gpu_type_is_billed_in_a_reservation_too():
+    cluster = multifactor(PriorityWeightFairShare=1000) | {
+        "nodes": [nodes(2, 8, vc=["p"], type="A100")],
+        "partitions": [{"name": "p", "default": True, "billing": {"gpu_types": {"a100": 1}}}],
+        "reservations": [{"name": "r", "nodes": "n1"}],
+    }
+    rows = [(0, 2000, 1), (0, 1500, 8), (20, 100, 8), (30, 100, 8)]
+    jobs = trace(*rows, user=list("abba"), reservation=["", "r", "", ""])
+    assert starts(jobs, cluster) == about(0, 0, 2100, 2000)
+
+
+def test_the_requeue_delay_is_no_stall():
+    run = replay(trace((0, 1000, 8)), "1x8", dispatch="slurm", mtbf=700, repair=1, seed=0)
+    assert run.jobs.outcome.tolist() == ["completed"]
+    assert len(run.segments) > 1
+
+
+def test_maintenance_does_not_bring_back_a_node_that_has_drained_and_left():
+    cluster = {
+        "nodes": [nodes(1, 8), nodes(1, 4, leave=10, drain=True)],
+        "outages": [{"node": "n1", "start": 50, "end": 60, "drain": True}],
+    }
+    assert replay(trace((0, 100, 8)), cluster).summary["ledger"]["capacity"] == 8 * 100 + 4 * 10

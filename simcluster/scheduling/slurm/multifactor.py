@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from simcluster.cluster.spec import Billing, ClusterSpec
+from simcluster.cluster.spec import Billing, ClusterSpec, NodeGroup
 from simcluster.core.job import Attempt, Job
 from simcluster.core.units import MINUTE, SECOND, ticks
 from simcluster.scheduling.history import seconds_before_replay
@@ -52,6 +52,7 @@ class Multifactor(Policy):
         self.per_user = self.uses_history = bool(config.weight_fairshare)
         self._totals = {name: _total(state.spec, name) for name in membership.partition_names}
         self._all = _total(state.spec, None)
+        self._only_types = {name: _only_type(state.spec, name) for name in self._totals}
         self._requests = self._requests_of(state.trace)
         self._nice = optional_numbers(state, "nice")
         always = "ACCRUE_ALWAYS" in config.priority_flags
@@ -81,13 +82,17 @@ class Multifactor(Policy):
 
     # The priority
 
-    def lasting_points(self, row: int, partition: str, nodes: int) -> Points:
+    def lasting_points(
+        self, row: int, partition: str, nodes: int, estimate: int | None = None
+    ) -> Points:
+        """An estimate, in ticks, stands in for the time limit."""
+        limit = self._limits.of(row, partition) if estimate is None else estimate
         config, member = self._config, self._members[row]
         request = Tres(*self._requests[row], nodes)
         own = self._membership.partitions.get(partition)
         return Points(
             config.weight_assoc * self._normal("ASSOC", member.association.inherited("priority")),
-            config.weight_job_size * self._size(request, row, partition),
+            config.weight_job_size * self._size(request, limit),
             config.weight_partition * self._normal("PART", own.priority_job_factor if own else 1),
             config.weight_qos * self._normal("QOS", member.qos.priority if member.qos else 0),
             self._tres_points(request, partition),
@@ -126,10 +131,10 @@ class Multifactor(Policy):
             if whole
         )
 
-    def _size(self, request: Tres, row: int, partition: str) -> float:
+    def _size(self, request: Tres, limit: int) -> float:
         cpus, nodes = self._all.cpu or 1, self._all.node
         if "SMALL_RELATIVE_TO_TIME" in self._config.priority_flags:
-            minutes = self._limits.of(row, partition) / SECOND / MINUTE
+            minutes = max(limit, 1) / SECOND / MINUTE
             size = max(request.cpu, request.node * cpus / nodes) / minutes / cpus
         else:
             size = (request.node / nodes + request.cpu / cpus) / 2
@@ -140,18 +145,24 @@ class Multifactor(Policy):
     def charge(self, attempt: Attempt, partition: str) -> None:
         """Count a job's usage from now until it stops."""
         if self._config.weight_fairshare:
-            job, spec = attempt.job, self.state.spec
-            member, gpu_type = self._members[job.index], None
-            if spec.nodes and self.state.capacity_for(job) is self.state.queues[0].capacity:
-                gpu_type = spec.each_node[attempt.allocation[0][0]].group.type
+            job, groups = attempt.job, self._groups_under(attempt)
+            member, gpu_type = self._members[job.index], groups[0].type if groups else None
             request = Tres(*self._requests[job.index], attempt.node_count)
             rate = self._rate(member, partition, request, gpu_type)
             self.usage.start(attempt, member.association.number, rate, attempt.start)
+
+    def _groups_under(self, attempt: Attempt) -> list[NodeGroup]:
+        """That of each of its pieces. None in a pool or a reservation."""
+        state = self.state
+        if state.spec.pool or state.capacity_for(attempt.job) is not state.queues[0].capacity:
+            return []
+        return [state.spec.each_node[piece[0]].group for piece in attempt.allocation]
 
     def _rate(self, member: Member, partition: str, request: Tres, gpu_type: str | None) -> float:
         own = self._membership.partitions.get(partition)
         billing = request.cpu
         if own and own.billing:
+            gpu_type = gpu_type or self._only_types.get(partition)
             billing = _billing(request, gpu_type, own.billing, self._config.priority_flags)
         return billing * (member.qos.usage_factor if member.qos else 1)
 
@@ -193,7 +204,10 @@ class Multifactor(Policy):
         return before != self._keys_time
 
     def on_start(self, attempt: Attempt) -> None:
-        self.charge(attempt, self._members[attempt.job.index].partitions[0])
+        """It is billed by the first of its partitions that has the nodes that it got."""
+        names, groups = self._members[attempt.job.index].partitions, self._groups_under(attempt)
+        holding = (name for name in names if all(name in group.vc for group in groups))
+        self.charge(attempt, next(holding, names[0]))
 
     def on_stop(self, attempt: Attempt) -> None:
         if self._config.weight_fairshare:
@@ -221,6 +235,11 @@ def _total(spec: ClusterSpec, partition: str | None) -> Tres:
     gpus = sum(it.gpus for it in machines)
     cpus = sum(it.cpus or 0 for it in machines) if _states_cpus(spec) else gpus
     return Tres(cpus, sum(it.mem_gb or 0 for it in machines), gpus, len(machines))
+
+
+def _only_type(spec: ClusterSpec, partition: str) -> str | None:
+    types = {group.type for group in spec.nodes if group.gpus and partition in group.vc}
+    return types.pop() if len(types) == 1 else None
 
 
 def _billing(request: Tres, gpu_type: str | None, weights: Billing, flags: frozenset[str]) -> float:

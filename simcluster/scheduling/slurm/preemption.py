@@ -27,20 +27,14 @@ class PreemptionRules:
         self.kind = "none" if state.settings.preempt is False else self._config.preempt_type
         self._candidates: dict[Attempt, Candidate] = {}
         self._no_requeue = text_column(state.trace, "no_requeue").str.lower().isin(["true", "1"])
-        self._depths = dict.fromkeys(state.membership.qos, 0)
-        if self.kind == "qos":
-            for _ in self._depths:
-                for qos in state.membership.qos.values():
-                    for name in set(qos.preempt).intersection(self._depths) - {qos.name}:
-                        self._depths[name] = max(self._depths[name], self._depths[qos.name] + 1)
+        self.preemptors: dict[str, set[str]] = {}  # for each QOS, those that may preempt it
+        for qos in state.membership.qos.values() if self.kind == "qos" else ():
+            for name in set(qos.preempt) - {qos.name}:
+                self.preemptors.setdefault(name, set()).add(qos.name)
 
     def tier(self, partition: str) -> int:
         own = self._membership.partitions.get(partition)
         return own.priority_tier if own else 1
-
-    def depth(self, row: int) -> int:
-        """The longest chain of QOS that can preempt this job's. Deeper jobs queue behind."""
-        return self._depths.get(self._membership[row].qos_name, 0)
 
     def started(self, attempt: Attempt, partition: str) -> None:
         row = attempt.job.index

@@ -1,7 +1,7 @@
 """Slurm's one queue, in which a job stands once for each partition that it may use."""
 
 from bisect import bisect_left, insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 from operator import attrgetter
@@ -40,7 +40,8 @@ class Entry:
     job: Job
     shape: Shape
     eligible: int
-    standing: tuple[int, bool, int]  # what counts before any priority
+    standing: tuple[bool, int]  # what counts before any priority
+    qos: str
     points: Points = _NO_POINTS
     priority: int | None = None
     limit: int = 0
@@ -48,7 +49,7 @@ class Entry:
 
 
 class SlurmQueue:
-    """`entries` is in order. Keys and limits are taken when a job is added, and on `refresh`."""
+    """`entries` is sorted. Keys and limits are taken when a job is added, and on `refresh`."""
 
     def __init__(
         self,
@@ -67,6 +68,7 @@ class SlurmQueue:
         self._limits, self._submitted = TimeLimits(state), submit_times(state)
         self._partition_nodes = nodes_by_partition(state.spec)
         self._of_job: dict[Job, list[Entry]] = {}
+        self._of_qos = Counter[str]()  # how many entries each has
         self._empty = {it: Nodes(it.nodes.sizes, it.nodes.labels) for it in timetables if it}
         self._shape = lru_cache(_REMEMBERED_SHAPES)(self._find_shape)
 
@@ -84,10 +86,12 @@ class SlurmQueue:
                 continue
             unreserved = shape.timetable is self._timetables[0]
             tier = self._preemption.tier(partition)
-            entry = Entry(job, shape, eligible, (self._preemption.depth(row), unreserved, -tier))
+            entry = Entry(job, shape, eligible, (unreserved, -tier), state.membership[row].qos_name)
+            self._of_qos[entry.qos] += 1
             if self._multifactor:
+                estimate = self._estimator.span(job) if self._estimator else None
                 entry.points = self._multifactor.lasting_points(
-                    row, partition, job.demand.node_count
+                    row, partition, job.demand.node_count, estimate
                 )
             if not self._estimator:
                 entry.limit = self._limits.of(row, partition)
@@ -100,6 +104,27 @@ class SlurmQueue:
     def remove(self, job: Job) -> None:
         for entry in self._of_job.pop(job):
             del self.entries[bisect_left(self.entries, entry.order, key=_ORDER)]
+            self._of_qos[entry.qos] -= 1
+
+    def in_order(self) -> list[Entry]:
+        """As a pass takes them: a job moves up to just before the first that it may preempt."""
+        preemptors, waiting = self._preemption.preemptors, self._of_qos
+        moving = {it for qos in preemptors if waiting[qos] for it in preemptors[qos] if waiting[it]}
+        if not moving:
+            return self.entries
+        ordered: dict[Entry, None] = {}
+
+        def add(entry: Entry) -> None:
+            if ahead := moving.intersection(preemptors.get(entry.qos, ())):
+                moving.difference_update(ahead)
+                for other in self.entries:
+                    if other.qos in ahead:
+                        add(other)
+            ordered[entry] = None
+
+        for entry in self.entries:
+            add(entry)
+        return list(ordered)
 
     def refresh(self) -> None:
         if self._multifactor:

@@ -99,7 +99,7 @@ class SlurmScheduler(Scheduler):
         self._timers.released(self._clock.now)
 
     def schedule(self, now: int) -> Decisions:
-        timers, entries = self._timers, self.queue.entries
+        timers = self._timers
         timers.skip_to(now)
         current = self.begin_pass(now)
         if timers.cycle <= now:
@@ -107,7 +107,7 @@ class SlurmScheduler(Scheduler):
         if min(timers.event_pass, timers.timed_pass) <= now:
             depth = None if timers.timed_pass <= now else self._config.default_queue_depth
             timers.event_pass = math.inf
-            if main_pass(current, entries, depth):
+            if main_pass(current, self.queue.in_order(), depth):
                 timers.timed_pass = math.inf
             else:
                 timers.arm_timed_pass(now)
@@ -116,7 +116,7 @@ class SlurmScheduler(Scheduler):
             started = len(current.starts)
             for job in current.starts:
                 self.queue.remove(job)
-            self.backfill.cycle(current, entries)
+            self.backfill.cycle(current, self.queue.in_order())
             if len(current.starts) > started:
                 timers.changed(now)
         if self._unplaced:
