@@ -8,6 +8,7 @@ import pytest
 
 from simcluster.cli.main import execute
 from tests.study.helpers import COMMAND, save, simcluster, three_jobs
+from tests.study.test_folder import RELEASED_PAGE
 
 HEADER = "job_id,user,submit_time,duration,num_gpu\n"
 
@@ -117,6 +118,6 @@ def test_a_long_run_shows_a_bar_on_a_terminal_only():
 def test_a_second_run_leaves_no_page_of_the_first():
     save(three_jobs(), "other.csv")
     assert execute(["run", "jobs.csv", "--cluster", "1x1", "--out", "out"]) == 0
-    Path("out/report.html").write_text("<footer>Replayed by simcluster 0.1.0. jobs.csv</footer>")
+    Path("out/report.html").write_text(RELEASED_PAGE)
     assert execute(["run", "other.csv", "--cluster", "1x1", "--out", "out", "--force"]) == 0
     assert not Path("out/report.html").exists()

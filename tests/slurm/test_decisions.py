@@ -33,7 +33,7 @@ def test_whole_runs_have_about_the_real_waits(data, setting):
     ours, real = [], []
     for folder in (data / "slurm" / name for name in SETTINGS[setting]):
         trace = sc.read_trace(folder / "sacct.txt")
-        runs = [sc.simulate(folder / "sacct.txt", folder, seed=seed) for seed in range(10)]
+        runs = [sc.simulate(trace, folder, seed=seed) for seed in range(10)]
         ours.append(np.mean([run.jobs.wait for run in runs], axis=0))
         real.append(trace.recorded_wait.to_numpy())
     each = [round(np.corrcoef(*pair)[0, 1].item(), 2) for pair in zip(ours, real, strict=True)]

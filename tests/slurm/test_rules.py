@@ -109,6 +109,13 @@ def test_a_maintenance_window_admits_only_limits_that_end_before_it():
     assert starts(jobs, cluster) == about(2000, 0)
 
 
+def test_a_job_reserves_nodes_that_are_still_in_maintenance():
+    cluster = site(4) | {"outages": [{"node": "n3", "start": 0, "end": 1000, "announced": True}]}
+    rows = [(0, 500, 16), (5, 100, 32), (6, 100, 16), (7, 5000, 8)]
+    # j1 holds every node from 1000 on, so only j0's end lets the main scheduler start j3.
+    assert starts(trace(*rows, requested_time=[it[1] for it in rows]), cluster)[3] >= 500
+
+
 def preempting(mode):
     qos = [{"name": "low"}, {"name": "high", "priority": 9, "preempt": ["low"]}]
     return site(PreemptType="preempt/qos", PreemptMode=mode) | {"qos": qos}

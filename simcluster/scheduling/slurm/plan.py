@@ -62,7 +62,9 @@ class Plan:
         self._resolution = max(ticks(config.bf_resolution), 1)
         self._last = now + ticks(config.bf_window)
         self._reservations = Reservations()
+        self._usable = timetable.nodes.open  # and those that a window will give back
         for window in windows:
+            self._usable |= window.nodes if window.start <= now else 0
             self._reservations.reserve(window.nodes, window.start, window.end)
         self._deferred: list[Entry | Attempt] = []  # jobs to plan, and the starts between them
         self._soonest: dict[Shape, dict[int, float]] = {}  # by time limit; a plan only fills up
@@ -138,7 +140,7 @@ class Plan:
         It gives up at the first time after `by`.
         """
         reservations, timetable = self._reservations, self._timetable
-        allowed = shape.demand.allowed & timetable.nodes.open
+        allowed = shape.demand.allowed & self._usable
         known = self._soonest.setdefault(shape, {})
         trial = max([self._now, *(time for other, time in known.items() if other <= limit)])
         if trial <= by:
@@ -153,7 +155,7 @@ class Plan:
 
     def _reserve(self, shape: Shape, limit: int) -> None:
         reservations, timetable, shares = self._reservations, self._timetable, shape.shares
-        allowed, now = shape.demand.allowed & timetable.nodes.open, self._now
+        allowed, now = shape.demand.allowed & self._usable, self._now
         trial, among, retry = self._first_trial(shape, limit, self._last)
         while trial <= self._last:
             start, nodes, by = math.inf, 0, min(retry, self._last)
