@@ -114,7 +114,8 @@ def check(scratch, wanted):
     ]
     print(
         *faults,
-        f"{len(cases)} cases, {len(old):,} files: {len(differing)} differ from {RELEASE}'s. "
+        f"{len(cases)} cases, {len(old):,} files: "
+        f"{len({name.partition('/')[0] for name in differing})} cases differ from {RELEASE}'s. "
         f"{open_folders(scratch / 'release')} of its folders open. Faults: {len(faults)}.",
         sep="\n",
     )
