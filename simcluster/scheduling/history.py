@@ -149,8 +149,7 @@ def jobs_from_the_future(trace: pd.DataFrame, earlier: pd.DataFrame) -> int:
     Two traces share a clock if both have dates or epoch times, or if they have jobs in common.
     """
     first, theirs = trace["submit_time"].iloc[0], earlier["submit_time"]
-    if (ours := trace.attrs.get("origin")) and (other := earlier.attrs.get("origin")):
-        lead = parse_date(ours)[0] - parse_date(other)[0]
+    if (lead := _lead(trace, earlier)) is not None:
         return int((theirs >= round(first + lead, 6)).sum())
     names = ["job_id", "user", "duration", "num_gpu"]
     common = trace[[*names, "submit_time"]].merge(earlier[[*names, "submit_time"]], on=names)
@@ -167,8 +166,15 @@ def seconds_before_replay(trace: pd.DataFrame, earlier: pd.DataFrame) -> pd.Seri
     Unless dates or the order of their times show a common clock, one trace follows the other.
     """
     first, theirs = trace["submit_time"].iloc[0], earlier["submit_time"]
-    if (ours := trace.attrs.get("origin")) and (other := earlier.attrs.get("origin")):
-        first += parse_date(ours)[0] - parse_date(other)[0]
+    if (lead := _lead(trace, earlier)) is not None:
+        first += lead
     elif first < theirs.iloc[-1] or (first > _EPOCH_TIMES) != (theirs.iloc[0] > _EPOCH_TIMES):
         first = theirs.iloc[-1]
     return pd.Series(first - theirs)
+
+
+def _lead(trace: pd.DataFrame, earlier: pd.DataFrame) -> float | None:
+    """The seconds from the earlier trace's time 0 to this one's, if both have dates."""
+    if (ours := trace.attrs.get("origin")) and (other := earlier.attrs.get("origin")):
+        return parse_date(ours)[0] - parse_date(other)[0]
+    return None

@@ -133,7 +133,9 @@ class Follower:
         for attempt, _ in current.starts.values():
             self.free(attempt)
             entries[0].shape.timetable.discard(attempt)
-        return {job.index: nodes_of(attempt) for job, (attempt, _) in current.starts.items()}
+        return {
+            job.index: nodes_of(attempt.allocation) for job, (attempt, _) in current.starts.items()
+        }
 
     def passes(self):
         """The log in steps: one pass with all its starts, or any other event."""

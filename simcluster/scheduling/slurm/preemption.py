@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from simcluster.cluster.nodes import Nodes
 from simcluster.core.job import Attempt
-from simcluster.core.resources import Allocation, Demand, Hold
+from simcluster.core.resources import Allocation, Demand
 from simcluster.scheduling.membership import text_column
 from simcluster.scheduling.slurm.timetable import nodes_of
 from simcluster.scheduling.state import ReplayState
@@ -45,7 +45,7 @@ class PreemptionRules:
             priority = (qos.priority if qos else 0) if self.kind == "qos" else self.tier(partition)
             requeues = mode == "requeue" and self._config.requeue and not self._no_requeue.iloc[row]
             self._candidates[attempt] = Candidate(
-                priority, attempt.node_count, row, attempt, nodes_of(attempt), requeues
+                priority, attempt.node_count, row, attempt, nodes_of(attempt.allocation), requeues
             )
 
     def stopped(self, attempt: Attempt) -> None:
@@ -69,8 +69,8 @@ class PreemptionRules:
     def _yields(self, candidate: Candidate, row: int, partition: str) -> bool:
         if self.kind == "partition_prio":
             return candidate.priority < self.tier(partition)
-        qos, other = self._membership[row].qos, self._membership[candidate.row].qos_name
-        return qos is not None and other != qos.name and other in qos.preempt
+        own, other = self._membership[row].qos_name, self._membership[candidate.row].qos_name
+        return own in self.preemptors.get(other, ())
 
 
 def make_room(
@@ -100,5 +100,5 @@ def _remove_until_it_fits(
         nodes.take(candidate.attempt.allocation)
     if allocation is None:
         return None
-    used = nodes_of(Hold(allocation))
+    used = nodes_of(allocation)
     return allocation, [it for it in removed if it.nodes & used or it is removed[-1]]

@@ -68,7 +68,6 @@ class SlurmScheduler(Scheduler):
             heappush(self._delayed, (eligible, job.index, job))
         else:
             self._arrived[job] = None
-            self._timers.skip_to(now)
             self._timers.submitted(now)
 
     def withdraw(self, job: Job) -> None:
@@ -79,7 +78,6 @@ class SlurmScheduler(Scheduler):
             self.queue.remove(job)
         elif job in self._eligible:
             self._delayed = sorted(it for it in self._delayed if it[2] is not job)
-        self._timers.skip_to(self._clock.now)
         self._timers.changed(self._clock.now)
 
     def stopped(self, attempt: Attempt) -> None:
@@ -95,7 +93,6 @@ class SlurmScheduler(Scheduler):
         self.cluster_changed()
 
     def cluster_changed(self) -> None:
-        self._timers.skip_to(self._clock.now)
         self._timers.released(self._clock.now)
 
     def schedule(self, now: int) -> Decisions:

@@ -53,15 +53,18 @@ class Timers:
         self._last_cycle: float = -periods.backfill.phase
 
     def submitted(self, now: int) -> None:
+        self.skip_to(now)
         self.event_pass = min(self.event_pass, self._periods.submission.next(now))
         self._arm_cycle(now)
 
     def released(self, now: int) -> None:
+        self.skip_to(now)
         self.event_pass = now
         self._arm_cycle(now)
 
     def changed(self, now: int) -> None:
         """Something has happened that only the timed passes notice."""
+        self.skip_to(now)
         self.arm_timed_pass(now)
         self._arm_cycle(now)
 

@@ -11,7 +11,7 @@ from simcluster.cluster.index import mask_of, members
 from simcluster.cluster.node_choice import choose_nodes
 from simcluster.cluster.nodes import Nodes
 from simcluster.cluster.slurm.config import SlurmConfig
-from simcluster.core.resources import CLOSED, Bundles, Hold, Resources
+from simcluster.core.resources import CLOSED, Allocation, Bundles, Hold, Resources
 from simcluster.core.units import SECOND, ticks
 
 _FIRST_GROUP = 30 * SECOND
@@ -66,19 +66,17 @@ class Timetable:
 
     def add(self, hold: Hold) -> None:
         if hold.allocation[0][1] != CLOSED:
-            mask, until = 0, hold.until
+            mask, until = nodes_of(hold.allocation), hold.until
             for node, _, gpu, mem, cpu in hold.allocation:
                 insort(self._stays[node], (until, gpu, mem, cpu))
-                mask |= 1 << node
             insort(self._ends, (until, mask))
             self._changed |= mask
 
     def discard(self, hold: Hold) -> None:
         if hold.allocation[0][1] != CLOSED:
-            mask, until = 0, hold.until
+            mask, until = nodes_of(hold.allocation), hold.until
             for node, _, gpu, mem, cpu in hold.allocation:
                 self._stays[node].remove((until, gpu, mem, cpu))
-                mask |= 1 << node
             del self._ends[bisect_left(self._ends, (until, mask))]
             self._changed |= mask
 
@@ -188,5 +186,5 @@ class Timetable:
         return math.inf
 
 
-def nodes_of(hold: Hold) -> int:
-    return mask_of(piece[0] for piece in hold.allocation)
+def nodes_of(allocation: Allocation) -> int:
+    return mask_of(piece[0] for piece in allocation)
